@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from tests.support.processes import Cluster
+from tunehub_core.targets import parse_target
 from tunehub_worker import toolchains
 from tunehub_worker.settings import WorkerSettings
 
@@ -60,7 +61,7 @@ def user_build(toolchain, tmp_path):
     """Runs user_build.py in a new process, and gives what it printed and computed."""
 
     def build(model, target, log=None):
-        chain, output = toolchain(target.split()[0].replace("llvm", "cpu")), tmp_path / "out.npy"
+        chain, output = toolchain(parse_target(target).device_kind), tmp_path / "out.npy"
         command = [chain.python, ROOT / "tests/support/user_build.py", model, target, output]
         env = chain.environment() | {
             "PYTHONPATH": str(ROOT / "worker"),

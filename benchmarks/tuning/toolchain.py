@@ -10,13 +10,14 @@ from typing import Any
 from uv import find_uv_bin
 
 import tunehub_engines
+from tunehub_core.targets import parse_target
 from tunehub_worker import toolchains
 from tunehub_worker.settings import WorkerSettings
 from tunehub_worker.station import timing_threads
 
 
 def kind_of(target: str) -> str:
-    return target.split()[0].replace("llvm", "cpu")
+    return parse_target(target).device_kind
 
 
 class Scripts:

@@ -57,6 +57,10 @@ class Target:
     def __str__(self) -> str:
         return " ".join([self.kind, *(f"-{name}={value}" for name, value in self.options)])
 
+    @property
+    def device_kind(self) -> str:
+        return "cpu" if self.kind == "llvm" else self.kind
+
     def as_dictionary(self) -> dict[str, object]:
         """As the current TVM takes it."""
 

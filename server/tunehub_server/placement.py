@@ -107,7 +107,7 @@ def waiting_reason(job: Row, asked: str | None, places: list[Place]) -> str:
     )
     reasons = [place.device.why_not(target) for place in places if target and not job["device"]]
     known = "".join(f" {reason}." for reason in sorted({r for r in reasons if r})[:3])
-    kind = {"llvm": "cpu"}.get(target.kind, target.kind) if target else None
+    kind = target.device_kind if target else None
     command = f"tunehub worker --server URL{f' --kind {kind}' if kind else ''}"
     if job["engine"] != DEFAULT_ENGINE:
         need, command = f"{need} with {job['engine']}", f"{command} --engine {job['engine']}"

@@ -56,7 +56,7 @@ def _targets(request: JobRequest) -> set[str]:
 
 def worker_options(request: JobRequest, python: Path | None) -> list[list[str]]:
     """A worker for each kind of device that the request names, or else one for the best."""
-    kinds = {parse_target(target).kind.replace("llvm", "cpu") for target in _targets(request)}
+    kinds = {parse_target(target).device_kind for target in _targets(request)}
     shared = ["--engine", request.engine, *(["--python", str(python)] if python else [])]
     return [["--kind", kind, *shared] for kind in sorted(kinds)] or [shared]
 

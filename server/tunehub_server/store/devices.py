@@ -47,7 +47,7 @@ def add_from_log(db: Db, name: str, target: Target) -> None:
     device = Device.model_validate(
         {
             "name": name,
-            "kind": "cpu" if is_cpu else target.kind,
+            "kind": target.device_kind,
             "model": (target.get("model") or architecture or name)[:200],
             "target": str(target),
             "machine": (machine or ("x86_64" if backend_of(target) == "x86" else "")) * is_cpu,
