@@ -16,7 +16,6 @@ import re
 import select
 import signal
 import socket
-import sys
 import traceback
 from pathlib import Path
 from typing import IO
@@ -45,9 +44,6 @@ def _engine(setup: Setup) -> str:
 
 
 def _load(setup: Setup) -> Calls:
-    if setup.addons and _engine(setup) == "autotvm":
-        # Half the time of importing this TVM, which wants it only for types that we do not tune.
-        sys.modules["ml_dtypes"] = None  # type: ignore[assignment]
     calls: Calls = importlib.import_module(f"tunehub_engines.{_engine(setup)}.calls").load(setup)
     return calls
 
