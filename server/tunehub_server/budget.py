@@ -25,8 +25,8 @@ _GPU = _Default(fewest=128, patience=64, most=512, plan_seconds=1, confirm_secon
 ROUND_SECONDS = 10.0
 _LEAST_SHARE, _MOST_SHARE = 0.25, 3.0
 _RUNS_TO_CONFIRM = 100
-# A confirm round goes through the compiler as a plan does, for two configs and on to machine code.
-_PLANS_PER_CONFIRM = 3
+# A plan only asks the compiler. A confirm round builds two configs with it, and races them.
+_PLANS_PER_CONFIRM = 6
 _SHORTEST_ROUND, _WORTH_RESUMING = 0.1, 0.1
 # Dropped configs are free, but a space may hold little else.
 _DROPPED_PER_TRIAL = 50

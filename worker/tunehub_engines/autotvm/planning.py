@@ -13,6 +13,27 @@ from tvm.autotvm.task.space import ConfigEntity, FallbackConfigEntity
 from tunehub_engines.autotvm import functions, templates
 from tunehub_engines.protocol import Json, Refusal
 
+# A plan needs only Relay's look-ups. These have nothing to do in a lone operator, or come after.
+_NEEDLESS_PASSES = [
+    "CombineParallelBatchMatmul",
+    "CombineParallelConv2d",
+    "CombineParallelDense",
+    "EliminateCommonSubexpr",
+    "FoldScaleAxis",
+    "SimplifyExpr",
+    "SimplifyExprPostAlterOp",
+    "tir.CommonSubexprElimTIR",
+    "tir.HoistIfThenElse",
+    "tir.LoopPartition",
+    "tir.NarrowDataType",
+    "tir.RemoveNoOp",
+    "tir.RenormalizeSplitPattern",
+    "tir.Simplify",
+    "tir.StorageRewrite",
+    "tir.UnrollLoop",
+    "tir.VectorizeLoop",
+]
+
 
 def _entities(values: Json) -> Json:
     return ConfigEntity(-1, None, values, []).to_json_dict()["entity"]
@@ -45,7 +66,8 @@ def _describe(workload: Any, target: Any) -> Json:
 
 
 def _ask_relay(operator: Json, target: Any) -> tuple[list[Any], Any]:
-    with templates.Watch() as watch, tvm.transform.PassContext(opt_level=3):
+    passes = tvm.transform.PassContext(opt_level=3, disabled_pass=_NEEDLESS_PASSES)
+    with templates.Watch() as watch, passes:
         relay.vm.VMCompiler().lower(functions.bare(operator), target=target)
     # A record for the original covers its twin. Where Relay rewrites a layout and hands nothing
     # on, as for x86's int8 dense, the rewritten workload is the one that needs the record.

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-import functools
+import contextlib
 import gc
+import importlib
+import sys
 from typing import Any
 
 import tvm
@@ -11,6 +13,8 @@ from tvm import te
 
 _VNNI = "llvm.x86.avx512.vpdpbusd.512"
 _LLVM_WITH_BYTE_OPERANDS = 22
+# Every child that builds or checks would import these for itself.
+_IMPORTED_LATE = ("numpy.random", "tvm.contrib.tvmjs")
 
 
 def _mend_vnni() -> None:
@@ -29,13 +33,22 @@ def _mend_vnni() -> None:
     tvm.tir.call_llvm_pure_intrin = call_with_bytes
 
 
+def _remember_build_options() -> None:
+    """Relay asks for them once for each dimension of each tensor: a third of a small build."""
+    compiler = sys.modules.get("tvm.relay.backend.te_compiler")
+    if compiler and hasattr(compiler, "libinfo"):
+        options = compiler.libinfo()
+        vars(compiler)["libinfo"] = lambda: options
+
+
 def prepare(managed: bool) -> None:
-    # Relay asks for this constant once for each dimension of each tensor: half of a small build.
-    tvm.support.libinfo = functools.lru_cache(tvm.support.libinfo)
+    _remember_build_options()
+    for name in _IMPORTED_LATE:
+        with contextlib.suppress(ImportError):
+            importlib.import_module(name)
     if managed and tvm.target.codegen.llvm_version_major() >= _LLVM_WITH_BYTE_OPERANDS:
         _mend_vnni()
     # The first build sets up LLVM. Nothing is run, so no thread pool is there to break a fork.
-    tvm.support.libinfo()
     source = te.placeholder((16,))
     copy = te.compute(source.shape, lambda n: source[n])
     tvm.build(te.create_schedule(copy.op), [source, copy], target="llvm")
