@@ -68,7 +68,16 @@ def test_a_slower_template_gets_few_trials():
     assert 4 <= sum(trial.candidate.template == "slow" for trial in trials) <= 6
 
 
-def test_a_seed_from_another_shape_is_tried_next_and_pending_configs_never():
+def test_a_seed_goes_before_the_fallback():
+    seed = Candidate(template="made_up", config=[["k0", "sp", [-1, 32]], ["k1", "sp", [-1, 8]]])
+
+    first, second, *_ = search([template(2)], 3, seeds=[seed])
+
+    assert first.candidate.config == seed.config
+    assert second.candidate == Space(template(2)).fallback()
+
+
+def test_a_seed_from_another_shape_is_tried_first_and_pending_configs_never():
     seed = Candidate(template="made_up", config=[["k0", "sp", [3, 28]], ["k1", "sp", [-1, 512]]])
     pending = [Space(template(2)).fallback()]
 

@@ -29,6 +29,8 @@ _SLOW_FLOPS = 1e9  # stands in for the best until there is one
 # Beside that: loading the library and, on a GPU, making a context and compiling in the driver.
 _RUN_SECONDS = {"cpu": 3.0, "cuda": 15.0, "rocm": 15.0, "opencl": 30.0}
 _SMALLEST_BATCH = 3
+# However short the time, so many configs other than the fallback are tried.
+_FEWEST_CHALLENGERS = 2
 
 
 class _Search:
@@ -70,17 +72,22 @@ class _Search:
         return RoundResult(exhausted=self._exhausted, note=self._context.searcher.note)
 
     def _can_measure(self) -> bool:
-        """The fallback goes first: its time sets the limit for the others."""
+        """A fallback that is being built goes first: its time sets the limit for the others."""
         return bool(self._built) and self._fallback not in self._building.values()
 
     def _busy(self) -> list[Child]:
         return [*self._building, *([self._proposing] if self._proposing else [])]
 
+    def _is_late(self) -> bool:
+        if time.monotonic() <= self._deadline:
+            return False
+        begun = {*self._trials, *(c.id for c in self._building.values())}
+        begun.update(candidate.id for candidate, _ in self._built)
+        return len(begun - {self._fallback.id}) >= _FEWEST_CHALLENGERS
+
     def _feed(self) -> bool:
         """Keep the builders and the search at work. False once nothing is left to wait for."""
-        if self._context.pulse.drain.is_set() or (
-            self._trials and time.monotonic() > self._deadline
-        ):
+        if self._context.pulse.drain.is_set() or self._is_late():
             self._wants_more = False
             self._waiting.clear()
         while self._waiting and len(self._building) < self._station.builders:
