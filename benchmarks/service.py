@@ -115,14 +115,18 @@ class SimulatedWorker:
     def _work(self) -> None:
         name = queue_name("autotvm", "0", DEVICE["name"])
         queue = Queue(name, connection=self._redis, serializer=JSONSerializer)
+        line = None
         while not self._done.is_set():
-            with contextlib.suppress(DequeueTimeout):
+            try:
                 job, _ = Queue.dequeue_any([queue], 1, self._redis, serializer=JSONSerializer)
-                line = Line(self._url)
-                if spec := line.post(f"rounds/{job.args[0]}/claim", {"worker": self._name}):
-                    self._round = spec["id"]
-                    line.post(f"rounds/{spec['id']}/result", self._perform(line, spec))
-                    self._round = None
+            except DequeueTimeout:
+                line = None  # the server hangs up on an idle connection
+                continue
+            line = line or Line(self._url)
+            if spec := line.post(f"rounds/{job.args[0]}/claim", {"worker": self._name}):
+                self._round = spec["id"]
+                line.post(f"rounds/{spec['id']}/result", self._perform(line, spec))
+                self._round = None
 
 
 @contextlib.contextmanager
