@@ -1,5 +1,6 @@
 """Limits on what a request may ask for, each well above real use. docs/security.md lists them."""
 
+HEADER_BYTES = 64 * 2**10
 BODY_BYTES = 32 * 2**20
 JSON_NESTING = 32
 JSON_CONTAINERS = 200_000

@@ -13,6 +13,7 @@ from pydantic.json_schema import models_json_schema
 from tunehub_core.messages import JobRequest, Problem
 from tunehub_server import problems
 from tunehub_server.busy_clock import BusyClock
+from tunehub_server.express import Express
 from tunehub_server.gate import Access, Gate
 from tunehub_server.metrics import Metrics
 from tunehub_server.routes import dashboard, fleet, jobs, logs, metrics, shell, work
@@ -62,6 +63,7 @@ def create_app(scheduler: Scheduler, access: Access, worker_redis_url: str) -> F
     for module in (jobs, logs, fleet, metrics, work, dashboard, shell):
         app.include_router(module.router)
     problems.install(app)
+    app.add_middleware(Express, scheduler=scheduler, router=work.router)
     app.add_middleware(Gate, access=access)
     app.openapi = functools.cache(lambda: _openapi(app))  # type: ignore[method-assign]
     return app

@@ -1,9 +1,10 @@
 """Which workers are alive. It is kept in memory: after a restart, workers register again."""
 
+import functools
 import threading
 import time
 from collections import Counter, deque
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from tunehub_core.rounds import Heartbeat, Hello, queue_name
 from tunehub_server.errors import NotFound
@@ -19,7 +20,7 @@ class Member:
     error: str | None = None
     trial_times: deque[float] = field(default_factory=lambda: deque(maxlen=10_000))
 
-    @property
+    @functools.cached_property
     def queues(self) -> list[str]:
         engines = self.hello.engines.items()
         return [queue_name(engine, version, self.hello.device.name) for engine, version in engines]
@@ -41,8 +42,8 @@ class Fleet:
         with self._lock:
             horizon = time.monotonic() - _FORGET_SECONDS
             self._members = {id_: m for id_, m in self._members.items() if m.seen > horizon}
-            member = self._members.setdefault(hello.id, Member(hello))
-            member.hello, member.seen = hello, time.monotonic()
+            known = self._members.get(hello.id, Member(hello))
+            self._members[hello.id] = replace(known, hello=hello, seen=time.monotonic())
 
     def leave(self, worker: str) -> None:
         with self._lock:
@@ -69,7 +70,8 @@ class Fleet:
         return time.monotonic() - member.seen < self._lease
 
     def live_by_queue(self) -> Counter[str]:
-        return Counter(queue for m in self.members() if self.is_live(m) for queue in m.queues)
+        horizon = time.monotonic() - self._lease
+        return Counter([queue for m in self.members() if m.seen > horizon for queue in m.queues])
 
     def lost_rounds(self, claimed: list[str]) -> list[str]:
         """Those that no heartbeat has named for a whole lease since we first looked."""

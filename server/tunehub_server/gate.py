@@ -14,6 +14,8 @@ from tunehub_server.problems import problem
 
 WORKER_PREFIX = "/v1/work"
 SHELL_PREFIX = "/dashboard"
+BODY = "tunehub.body"
+"""Where in its scope a request that has passed has its body."""
 
 _OPEN_PATHS = {"/healthz"}
 # Routes that stream a large body to disk, under a limit of their own.
@@ -79,6 +81,8 @@ def _refusal(request: Request, path: str, access: Access) -> Response | None:
 
 def _too_intricate(body: bytes) -> str | None:
     """Checked before parsing, which would use up the stack or the memory."""
+    if body.count(b"[") + body.count(b"{") <= limits.JSON_NESTING:
+        return None
     structure = _ESCAPE.sub(b"", body).translate(None, _NOT_STRUCTURE)
     if len(structure) > 20 * limits.JSON_CONTAINERS:
         return f"more than {limits.JSON_CONTAINERS} arrays and objects"
@@ -91,24 +95,27 @@ def _too_intricate(body: bytes) -> str | None:
     return None
 
 
-async def _read_body(request: Request) -> bytes | Response:
-    too_large = problem(
+def _too_large() -> Response:
+    return problem(
         413,
         f"The body is larger than {limits.BODY_BYTES // 2**20} MiB. "
         "`tunehub tune` and `tunehub log push` take files of any size.",
     )
+
+
+async def _read_body(request: Request) -> bytes | Response:
     declared = request.headers.get("content-length", "")
     if declared.isdecimal() and int(declared) > limits.BODY_BYTES:
-        return too_large
+        return _too_large()
     body = bytearray()
     async for chunk in request.stream():
         body += chunk
         if len(body) > limits.BODY_BYTES:
-            return too_large
+            return _too_large()
     if (
         body.lstrip().startswith((b"{", b"["))
         and not is_text(request)
-        and not request.url.path.endswith("/v1/logs")  # read line by line, whatever its type
+        and not request.scope["path"].endswith("/v1/logs")  # read line by line, whatever its type
         and (excess := _too_intricate(bytes(body)))
     ):
         return problem(413, f"The JSON has {excess}. Split the job into several.")
@@ -119,6 +126,10 @@ def is_text(request: Request) -> bool:
     return request.headers.get("content-type", "").lower().startswith("text/")
 
 
+def route_path(scope: Scope) -> str:
+    return str(scope["path"]).removeprefix(scope.get("root_path", ""))
+
+
 class Gate:
     def __init__(self, app: ASGIApp, access: Access) -> None:
         self._app, self._access = app, access
@@ -126,8 +137,7 @@ class Gate:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
-        request = Request(scope, receive)
-        path = scope["path"].removeprefix(scope.get("root_path", ""))
+        request, path = Request(scope, receive), route_path(scope)
         if refusal := _refusal(request, path, self._access):
             return await refusal(scope, receive, send)
         if path in _UPLOADS:
@@ -138,6 +148,7 @@ class Gate:
             return None
         if isinstance(body, Response):
             return await body(scope, receive, send)
+        scope[BODY] = body
         unread: list[Message] = [{"type": "http.request", "body": body}]
 
         async def replay() -> Message:

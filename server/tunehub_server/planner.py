@@ -1,11 +1,12 @@
-"""Decides which round comes next, and when a workload has what it waits for."""
+"""Decides which round comes next, what it may measure, and when a workload is done."""
 
 import secrets
 import time
 from collections import Counter
 
 from tunehub_core.errors import InputError
-from tunehub_core.rounds import ModelRoundKind, RoundKind, queue_name
+from tunehub_core.rounds import Grant, ModelRoundKind, Reservation, RoundKind, queue_name
+from tunehub_core.trials import Candidate
 from tunehub_server import budget, model_rounds, placement
 from tunehub_server.store import devices, jobs, models, tasks, trials
 from tunehub_server.store.database import Db, Row
@@ -41,6 +42,30 @@ class Planner:
 
     def trials_left(self, job: Row, task: Row) -> int:
         return budget.trials_left(task, job, models.budget_share(self._db, job["id"], task["id"]))
+
+    def grant(self, round_: Row, reservation: Reservation) -> Grant:
+        """Reserve as many of the candidates as are free and fit into the job's budget."""
+        db, round_id = self._db, round_["id"]
+        task = tasks.get(db, round_["task_id"])
+        held = trials.reserved(db, task["id"])
+        ours = {row["candidate_id"] for row in held if row["round_id"] == round_id}
+        room = self.trials_left(jobs.get(db, round_["job_id"]), task) - len(held)
+        for candidate in reservation.candidates:
+            if room > 0 and trials.reserve(db, task["id"], round_id, candidate):
+                ours.add(candidate.id)
+                room -= 1
+        news, cursor = trials.since(db, task["id"], reservation.cursor)
+        return Grant(
+            granted=[candidate.id for candidate in reservation.candidates if candidate.id in ours],
+            taken=[
+                Candidate.model_validate_json(row["candidate"])
+                for row in held
+                if row["round_id"] != round_id
+            ],
+            more=room > 0,
+            trials=news,
+            cursor=cursor,
+        )
 
     def _wants_search(self, job: Row, task: Row) -> bool:
         return self.trials_left(job, task) > 0 and self.search_seconds(job, task) > 0

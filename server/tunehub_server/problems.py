@@ -17,6 +17,13 @@ from tunehub_core.messages import Problem
 logger = logging.getLogger(__name__)
 
 _MEDIA_TYPE = "application/problem+json"
+EXPECTED = (
+    TuneHubError,
+    RequestValidationError,
+    PydanticSerializationError,
+    HTTPException,
+    sqlite3.OperationalError,
+)
 
 
 def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:
@@ -34,7 +41,7 @@ def documented(*statuses: int) -> dict[int | str, dict[str, Any]]:
     }
 
 
-def _answer(request: Request, error: Exception) -> Response:
+def answer(request: Request, error: Exception) -> Response:
     match error:
         case TuneHubError():
             return problem(getattr(error, "status", 422), str(error))
@@ -62,12 +69,5 @@ def _answer(request: Request, error: Exception) -> Response:
 
 
 def install(app: FastAPI) -> None:
-    for kind in (
-        TuneHubError,
-        RequestValidationError,
-        PydanticSerializationError,
-        HTTPException,
-        sqlite3.OperationalError,
-        Exception,
-    ):
-        app.add_exception_handler(kind, _answer)
+    for kind in (*EXPECTED, Exception):
+        app.add_exception_handler(kind, answer)

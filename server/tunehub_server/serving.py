@@ -1,6 +1,7 @@
 """Runs the server: takes the data folder, opens the store and the queue, and listens."""
 
 import contextlib
+import gc
 import ipaddress
 import logging
 import secrets
@@ -19,6 +20,7 @@ from tunehub_server.app import create_app
 from tunehub_server.embedded_redis import EmbeddedRedis
 from tunehub_server.fleet import Fleet
 from tunehub_server.gate import Access
+from tunehub_server.http_protocol import HttpProtocol
 from tunehub_server.round_queue import RoundQueue
 from tunehub_server.scheduler import Scheduler
 from tunehub_server.store.database import FILE_NAME, Database
@@ -137,7 +139,11 @@ def serve(options: Options, announce: Callable[[str], None]) -> None:
         stack.enter_context(_ticking([*chores, scheduler.tick]))
         app = create_app(scheduler, access, options.worker_redis_url or redis_url)
         config = uvicorn.Config(
-            app, log_config=None, access_log=False, timeout_graceful_shutdown=_SHUTDOWN_SECONDS
+            app,
+            http=HttpProtocol,
+            log_config=None,
+            access_log=False,
+            timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
         )
         server = uvicorn.Server(config)
         # uvicorn raises the signal again when it has stopped, which must not skip the clean-up.
@@ -145,4 +151,5 @@ def serve(options: Options, announce: Callable[[str], None]) -> None:
             signal.signal(number, server.handle_exit)
         host, port = listener.getsockname()[:2]
         announce(f"http://{f'[{host}]' if ':' in host else host}:{port}")
+        gc.freeze()  # or every full collection walks all that was imported, while requests wait
         server.run(sockets=[listener])

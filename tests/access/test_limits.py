@@ -1,6 +1,7 @@
 """Each limit lets through what is within it, and refuses the rest with a 4xx that says why."""
 
 import json
+import socket
 
 import pytest
 
@@ -26,6 +27,20 @@ def test_the_size_of_the_body(guarded, declared):
     status, detail = refusal(answer)
     assert status == 413
     assert "32 MiB" in detail
+
+
+def test_the_size_of_the_headers(guarded):
+    within = {"X-Padding": "a" * (limits.HEADER_BYTES // 2)}
+    for _ in range(3):  # on one connection
+        assert guarded.http.get("/healthz", headers=within).status_code == 200
+
+    address = guarded.http.base_url.host, guarded.http.base_url.port
+    with socket.create_connection(address, timeout=30) as connection:
+        connection.sendall(b"GET /healthz HTTP/1.1\r\nX: ".ljust(limits.HEADER_BYTES + 1, b"a"))
+        answer = connection.makefile("rb").read()
+
+    assert answer.startswith(b"HTTP/1.1 400")
+    assert b"64 KiB" in answer
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,7 @@
-"""The routes that workers use, behind their own token. Each can be repeated without harm."""
+"""The routes that workers use, behind their own token. Each can be repeated without harm.
+
+The frequent ones are `async`, which has `express` serve them.
+"""
 
 from collections.abc import Iterator
 from typing import Annotated
@@ -17,29 +20,40 @@ _BYTES = "application/octet-stream"
 _CHUNK_BYTES = 1 << 20
 
 
-@router.post("/workers")
-def register_worker(hub: Hub, request: Request, hello: rounds.Hello) -> rounds.Welcome:
-    """Join with a device, and learn the queue's address."""
-    hub.register(hello)
-    return rounds.Welcome(redis_url=request.app.state.worker_redis_url)
+@router.post("/tasks/{task_id}/trials", status_code=204)
+async def post_trials(
+    hub: Hub, task_id: Annotated[int, Path(ge=1, lt=2**53)], delivery: rounds.Delivery
+) -> None:
+    """Store trials. They are on disk when this answers."""
+    await hub.deliver(task_id, delivery)
+
+
+@router.post("/rounds/{round_id}/reservations")
+async def reserve_candidates(
+    hub: Hub, round_id: str, reservation: rounds.Reservation
+) -> rounds.Grant:
+    """Ask to be the only one to measure some configs, within the job's budget."""
+    return await hub.reserve(round_id, reservation)
 
 
 @router.post("/workers/{worker}/heartbeat")
-def post_heartbeat(hub: Hub, worker: str, beat: rounds.Heartbeat) -> rounds.HeartbeatReply:
+async def post_heartbeat(hub: Hub, worker: str, beat: rounds.Heartbeat) -> rounds.HeartbeatReply:
     """Keep the lease on a round, and learn whether it is still wanted."""
     return hub.heartbeat(worker, beat)
 
 
-@router.delete("/workers/{worker}", status_code=204)
-def remove_worker(hub: Hub, worker: str) -> None:
-    """Leave."""
-    hub.fleet.leave(worker)
-
-
 @router.post("/rounds/{round_id}/claim", responses=documented(409))
-def claim_round(hub: Hub, round_id: str, claim: rounds.Claim) -> rounds.Round | rounds.ModelRound:
+async def claim_round(
+    hub: Hub, round_id: str, claim: rounds.Claim
+) -> rounds.Round | rounds.ModelRound:
     """Take a round whose id came from the queue, and get all that it needs."""
-    return hub.claim(round_id, claim.worker)
+    return await hub.claim(round_id, claim.worker)
+
+
+@router.post("/rounds/{round_id}/result", status_code=204)
+async def finish_round(hub: Hub, round_id: str, result: rounds.RoundResult) -> None:
+    """End a round."""
+    await hub.finish(round_id, result)
 
 
 @router.get(
@@ -59,21 +73,14 @@ def get_round_model(hub: Hub, round_id: str) -> StreamingResponse:
     return StreamingResponse(chunks(), media_type=_BYTES)
 
 
-@router.post("/rounds/{round_id}/reservations")
-def reserve_candidates(hub: Hub, round_id: str, reservation: rounds.Reservation) -> rounds.Grant:
-    """Ask to be the only one to measure some configs, within the job's budget."""
-    return hub.reserve(round_id, reservation)
+@router.post("/workers")
+def register_worker(hub: Hub, request: Request, hello: rounds.Hello) -> rounds.Welcome:
+    """Join with a device, and learn the queue's address."""
+    hub.register(hello)
+    return rounds.Welcome(redis_url=request.app.state.worker_redis_url)
 
 
-@router.post("/rounds/{round_id}/result", status_code=204)
-def finish_round(hub: Hub, round_id: str, result: rounds.RoundResult) -> None:
-    """End a round."""
-    hub.finish(round_id, result)
-
-
-@router.post("/tasks/{task_id}/trials", status_code=204)
-def post_trials(
-    hub: Hub, task_id: Annotated[int, Path(ge=1, lt=2**53)], delivery: rounds.Delivery
-) -> None:
-    """Store trials. They are on disk when this answers."""
-    hub.deliver(task_id, delivery)
+@router.delete("/workers/{worker}", status_code=204)
+def remove_worker(hub: Hub, worker: str) -> None:
+    """Leave."""
+    hub.fleet.leave(worker)

@@ -1,17 +1,19 @@
 """Opens, migrates and copies the SQLite file, and hands out transactions."""
 
+import asyncio
 import contextlib
 import os
 import queue
 import sqlite3
 import threading
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
 
 from tunehub_server.errors import StoreError
 from tunehub_server.store.schema import APPLICATION_ID, MIGRATIONS
 
 FILE_NAME = "tunehub.db"
+_POLL_SECONDS = 0.002
 
 Db = sqlite3.Connection
 Row = sqlite3.Row
@@ -78,6 +80,25 @@ class Database:
                 self._writer.commit()
             finally:
                 self._writer.rollback()
+
+    @contextlib.asynccontextmanager
+    async def write_from_loop(self) -> AsyncIterator[Db]:
+        """The event loop runs the statements, and waits neither for the lock nor for the disk.
+
+        On a thread, each statement would trade the GIL with the loop, at more than its own cost.
+        """
+        # Polled, as a thread that waited for it could not be cancelled.
+        while not self._lock.acquire(blocking=False):
+            await asyncio.sleep(_POLL_SECONDS)
+        try:
+            self._writer.execute("BEGIN IMMEDIATE")
+            yield self._writer
+            await asyncio.to_thread(self._writer.commit)
+        finally:
+            try:
+                self._writer.rollback()
+            finally:
+                self._lock.release()
 
     @contextlib.contextmanager
     def read(self) -> Iterator[Db]:
