@@ -1,0 +1,35 @@
+"""The workers' frequent routes answer alike by the shortcut and through FastAPI."""
+
+import json
+
+from tests.faults.scripted import TEMPLATE, ScriptedWorker, candidate
+
+
+def test_both_ways_give_the_same_answers(cluster):
+    cluster.start_server(TUNEHUB_LEASE_SECONDS=600)
+    worker = ScriptedWorker(cluster)
+    cluster.client.submit(["dense:1x8,8x8"], trials=4)
+    worker.post(f"/rounds/{worker.take()['id']}/result", templates=[TEMPLATE])
+    round_ = worker.take()
+    step, task = f"/rounds/{round_['id']}", round_["task"]["id"]
+    requests = [
+        (200, f"{step}/claim", {"worker": worker.id}),
+        (409, f"{step}/claim", {"worker": "another"}),
+        (204, f"/tasks/{task}/trials", worker.delivery([0])),
+        (200, f"{step}/reservations", {"candidates": [candidate(1)], "cursor": 0}),
+        (422, f"{step}/reservations", {"candidates": [], "cursor": -1}),
+        (404, f"/tasks/{task + 1}/trials", worker.delivery([1])),
+        (422, f"/tasks/{2**64}/trials", worker.delivery([1])),
+        (200, f"/workers/{worker.id}/heartbeat", {"round": "gone"}),
+        (404, "/workers/nobody/heartbeat", {}),
+        (404, "/rounds/gone/result", {}),
+    ]
+
+    for status, path, body in requests:
+        # The shortcut takes only the first spelling.
+        short, long = (
+            worker.http.post(path, content=json.dumps(body), headers={"Content-Type": media_type})
+            for media_type in ("application/json", "application/json; charset=utf-8")
+        )
+        assert (short.status_code, long.status_code) == (status, status), path
+        assert short.content == long.content
