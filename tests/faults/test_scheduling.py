@@ -4,6 +4,7 @@ import contextlib
 import itertools
 
 import pytest
+from redis import RedisError
 
 from tests.faults import family
 from tests.faults.scripted import ScriptedWorker, candidate
@@ -48,6 +49,11 @@ def test_a_repeated_delivery_is_stored_once(cluster):
     assert len(cluster.client.job_log(job.id, all_trials=True).splitlines()) == 2
 
 
+def answers(redis):
+    with contextlib.suppress(RedisError):
+        return redis.ping()
+
+
 def test_a_round_that_redis_lost_is_queued_again(server, device):
     worker = ScriptedWorker(server, device)
     job = server.client.submit([LAYER], device=device, trials=2)
@@ -56,7 +62,7 @@ def test_a_round_that_redis_lost_is_queued_again(server, device):
 
     redis.kill()
     until(lambda: family.find(server.server.pid, "redis") not in (None, redis))
-    until(lambda: server.http.get("/healthz").json()["queue"])
+    until(lambda: answers(worker.redis) and server.http.get("/healthz").json()["queue"])
 
     assert worker.finish(server.client, job).state == "succeeded"
 
