@@ -68,16 +68,17 @@ def test_a_slower_template_gets_few_trials():
     assert 4 <= sum(trial.candidate.template == "slow" for trial in trials) <= 6
 
 
-def test_a_seed_goes_before_the_fallback():
+@pytest.mark.parametrize("in_a_hurry", [False, True])
+def test_a_seed_goes_before_the_fallback_only_in_a_hurry(in_a_hurry):
     seed = Candidate(template="made_up", config=[["k0", "sp", [-1, 32]], ["k1", "sp", [-1, 8]]])
+    usual = [Space(template(2)).fallback().config, seed.config]
 
-    first, second, *_ = search([template(2)], 3, seeds=[seed])
+    trials = search([template(2)], 3, seeds=[seed], in_a_hurry=in_a_hurry)
 
-    assert first.candidate.config == seed.config
-    assert second.candidate == Space(template(2)).fallback()
+    assert [t.candidate.config for t in trials[:2]] == (usual[::-1] if in_a_hurry else usual)
 
 
-def test_a_seed_from_another_shape_is_tried_first_and_pending_configs_never():
+def test_a_seed_from_another_shape_is_tried_next_and_pending_configs_never():
     seed = Candidate(template="made_up", config=[["k0", "sp", [3, 28]], ["k1", "sp", [-1, 512]]])
     pending = [Space(template(2)).fallback()]
 

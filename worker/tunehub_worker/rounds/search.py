@@ -31,6 +31,7 @@ _RUN_SECONDS = {"cpu": 3.0, "cuda": 15.0, "rocm": 15.0, "opencl": 30.0}
 _SMALLEST_BATCH = 3
 # However short the time, so many configs other than the fallback are tried.
 _FEWEST_CHALLENGERS = 2
+_SHORT_ROUND_SECONDS = 5
 
 
 class _Search:
@@ -111,6 +112,7 @@ class _Search:
             hardware=self._hardware,
             count=max(self._station.builders, _SMALLEST_BATCH),
             random_seed=self._context.searcher.seed,
+            in_a_hurry=self._context.round.seconds < _SHORT_ROUND_SECONDS,
         )
 
     def _take_proposal(self, child: Child) -> None:

@@ -22,3 +22,5 @@ class Question(BaseModel):
     count: int
     random_seed: int
     use_model: bool = True
+    in_a_hurry: bool = False
+    """Whether seeds go before the fallback, which the confirm round times in any case."""

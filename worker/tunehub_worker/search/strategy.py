@@ -143,20 +143,19 @@ def _neediest(searches: list[_TemplateSearch]) -> _TemplateSearch:
 
 
 def propose(question: Question) -> list[Candidate]:
-    """Up to `count` untried configs: seeds, then the fallbacks, then the model's picks."""
+    """Up to `count` untried configs: the fallback, seeds, other fallbacks, the model's picks."""
     random = np.random.default_rng(
         [question.random_seed, len(question.trials), len(question.pending)]
     )
     searches = {t.name: _TemplateSearch(t, question, random) for t in question.templates}
     chosen: list[Candidate] = []
     default, *others = searches.values()
+    fallback = [partial(default.take_fallback, even_if_unviable=True)]
+    seeded = [
+        partial(searches[s.template].take_like, s) for s in question.seeds if s.template in searches
+    ]
     first = [
-        *(
-            partial(searches[s.template].take_like, s)
-            for s in question.seeds
-            if s.template in searches
-        ),
-        partial(default.take_fallback, even_if_unviable=True),
+        *(seeded + fallback if question.in_a_hurry else fallback + seeded),
         *(partial(search.take_fallback, even_if_unviable=False) for search in others),
     ]
     for take in first:
