@@ -81,8 +81,6 @@ def _refusal(request: Request, path: str, access: Access) -> Response | None:
 
 def _too_intricate(body: bytes) -> str | None:
     """Checked before parsing, which would use up the stack or the memory."""
-    if body.count(b"[") + body.count(b"{") <= limits.JSON_NESTING:
-        return None
     structure = _ESCAPE.sub(b"", body).translate(None, _NOT_STRUCTURE)
     if len(structure) > 20 * limits.JSON_CONTAINERS:
         return f"more than {limits.JSON_CONTAINERS} arrays and objects"

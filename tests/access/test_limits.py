@@ -49,8 +49,9 @@ def test_the_size_of_the_headers(guarded):
         ("[" * (limits.JSON_NESTING + 1) + "]" * (limits.JSON_NESTING + 1), "nesting"),
         ('{"workloads":' + "[" * 100_000, "nesting"),
         (json.dumps([[]] * limits.JSON_CONTAINERS), "arrays and objects"),
+        (json.dumps([""] * 10 * limits.JSON_CONTAINERS), "arrays and objects"),
     ],
-    ids=["deep", "very deep", "wide"],
+    ids=["deep", "very deep", "wide", "millions of strings"],
 )
 def test_intricate_json(guarded, body, words):
     status, detail = refusal(guarded.http.post("/v1/jobs", content=body))
