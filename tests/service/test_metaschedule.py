@@ -72,6 +72,8 @@ def test_a_model_goes_from_warnings_to_none(hub, models, relax_build):
     check = job.model.check
     assert (check.untuned_warnings, check.warnings, check.same_output) == (before, 0, True)
     assert {"fused_conv2d_add_relu", "matmul"} <= {w.operator.name for w in job.workloads}
+    shares = [w.share for w in job.workloads]
+    assert shares == sorted(shares, reverse=True)
     # Untuned, a CPU runs plain loops, which is far more than noise. A GPU has default schedules.
     assert check.speedup > 1 if hub.kind == "cpu" else not check.slower
     assert all({"picked", "schedule", "memory"} < set(w.checks) for w in job.workloads)
