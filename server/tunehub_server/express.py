@@ -1,6 +1,6 @@
 """Calls the workers' frequent routes directly.
 
-FastAPI's routing and injection take twice as long as storing a trial does. A request that is in any
+FastAPI's routing and injection are a large part of what such a request costs. One that is in any
 way unusual goes on to FastAPI, which has the same routes and says what is wrong with it.
 """
 
@@ -57,11 +57,10 @@ class Express:
             return None
         if (b"content-type", _JSON.encode()) not in scope["headers"]:
             return None
+        path = route_path(scope)
         try:
             for shortcut in self._shortcuts:
-                if response := await shortcut.answer(
-                    self._scheduler, route_path(scope), scope[BODY]
-                ):
+                if response := await shortcut.answer(self._scheduler, path, scope[BODY]):
                     return response
         except problems.EXPECTED as error:
             return problems.answer(Request(scope), error)

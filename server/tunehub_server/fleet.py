@@ -70,8 +70,7 @@ class Fleet:
         return time.monotonic() - member.seen < self._lease
 
     def live_by_queue(self) -> Counter[str]:
-        horizon = time.monotonic() - self._lease
-        return Counter([queue for m in self.members() if m.seen > horizon for queue in m.queues])
+        return Counter(queue for m in self.members() if self.is_live(m) for queue in m.queues)
 
     def lost_rounds(self, claimed: list[str]) -> list[str]:
         """Those that no heartbeat has named for a whole lease since we first looked."""
