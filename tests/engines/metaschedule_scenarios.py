@@ -41,6 +41,28 @@ def cuda_libraries(folder):
     return paths
 
 
+def trials_and_records(_):
+    """For each sketch, whether a trial times the very code that a database gives a model."""
+    engine = calls.load(Setup("metaschedule", "cpu", 0, None))
+    import tvm_ffi
+
+    from tunehub_engines.metaschedule import sketches, verification
+
+    same = []
+    for operator in (CONV2D, DENSE):
+        template = engine["plan"](operator, "llvm")["templates"][1]
+        for sketch in template["knobs"][-1]["values"]:
+            config = [*plain_config(template)[:-1], ["sketch", "ot", sketch]]
+            timed = sketches.design_space(operator, "llvm").applied(template["key"][0], config)
+            built, _ = verification._through_database(operator, template["key"], config, "llvm")
+            same.append(
+                tvm_ffi.structural_equal(
+                    timed["main"], built["main"].without_attr("tirx.is_scheduled")
+                )
+            )
+    return same
+
+
 def verdicts(folder):
     """What verification says of the real kernel, and of kernels with a planted defect."""
     setup = Setup("metaschedule", "cpu", 0, None)

@@ -32,6 +32,10 @@ def test_a_wrong_result_and_a_stray_write_are_refused(toolchain, tmp_path):
     assert "4 bytes past" in found["stray"]
 
 
+def test_a_trial_times_the_kernel_that_a_model_will_get(toolchain, tmp_path):
+    assert run(toolchain("cpu", "metaschedule"), "trials_and_records", tmp_path) == [True] * 6
+
+
 def make_idle_driver(toolchain, folder):
     """TVM's CUDA runtime, which makes the cubins, loads only beside something named libcuda."""
     (runtime,) = toolchain.python.parents[1].glob("lib/*/site-packages/tvm/lib/*runtime_cuda.so")

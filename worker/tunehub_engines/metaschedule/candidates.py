@@ -25,4 +25,4 @@ def program_of(module: Any, target: Any, path: str) -> Json:
 def build(operator: Json, key: Json, config: Json, target: str, limits: Json, path: str) -> Json:
     """Give the program. The target holds the device's limits, and the sketch is held to them."""
     space = sketches.design_space(operator, target)
-    return program_of(space.schedule(key[0], config).mod, space.target, path)
+    return program_of(space.applied(key[0], config), space.target, path)

@@ -18,6 +18,7 @@ from typing import Any
 import tvm
 from tvm.s_tir import Schedule, Trace, dlight
 from tvm.s_tir import meta_schedule as ms
+from tvm.s_tir.meta_schedule.trace_apply import schedule_using_anchor_trace
 
 from tunehub_engines.metaschedule import functions, targets
 from tunehub_engines.protocol import Json, Refusal
@@ -102,7 +103,7 @@ def untuned(module: Any, target: Any) -> Any:
 
 class DesignSpace:
     def __init__(self, operator: Json, target: str) -> None:
-        self.target = targets.parse(target)
+        self._operator, self.target = operator, targets.parse(target)
         self._source = tvm.ir.save_json(functions.bare(operator, self.target))
         # The plain rules. Those that TVM picks by target tensorize, with intrinsics that the
         # user's process would have to register before it could open the database.
@@ -118,6 +119,10 @@ class DesignSpace:
     def module(self) -> Any:
         """A new copy each time, because `add_unit_loop` changes the module that it started from."""
         return tvm.ir.load_json(self._source)
+
+    @functools.cached_property
+    def _fused_source(self) -> str:
+        return str(tvm.ir.save_json(functions.fused(self._operator, self.target)))
 
     @functools.cached_property
     def groups(self) -> dict[str, tuple[list[Json], list[Any]]]:
@@ -153,6 +158,21 @@ class DesignSpace:
             if not step.apply(schedule):
                 raise Refusal(f"MetaSchedule's {type(step).__name__} refuses it")
         return schedule
+
+    def applied(self, template: str, config: Json) -> Any:
+        """The module that a model gets from this config, which is what a trial times.
+
+        Around a shape a model has a bias and an activation. Some sketches take them into their
+        tiles and others leave them a pass of their own, which the bare operator would not show.
+        """
+        if self._operator["op"] == "kernel":
+            return self.schedule(template, config).mod
+        fused = tvm.ir.load_json(self._fused_source)
+        if template == UNTUNED:
+            return untuned(fused, self.target).mod
+        schedule = Schedule(fused)
+        schedule_using_anchor_trace(schedule, self.schedule(template, config).trace, self.target)
+        return schedule.mod
 
 
 @functools.lru_cache(maxsize=1)
