@@ -42,9 +42,13 @@ def _element_bytes(key: list[Any]) -> int:
     return max(int(bits[0]) // 8, 1) if bits else 4
 
 
+def _lanes(key: list[Any], hardware: Hardware) -> int:
+    return hardware.vector_bytes // max(_element_bytes(key), 4)
+
+
 def _register_tile(rows: Values, width: Values, key: list[Any], hardware: Hardware) -> Hints:
     """A block of `rows` x `width` sums that stays in vector registers, `width` along the lanes."""
-    lanes = hardware.vector_bytes // max(_element_bytes(key), 4)
+    lanes = _lanes(key, hardware)
     vectors = np.ceil(width / lanes)
     sums = rows * vectors
     filled = width / (vectors * lanes)
@@ -139,23 +143,36 @@ def _named(sizes: Sizes, role: str) -> list[Values]:
 
 
 def _cpu_sketch(sizes: Sizes, key: list[Any], hardware: Hardware) -> Hints:
-    """MetaSchedule nests two levels of output tiles, then sums, outputs, sums and outputs."""
+    """MetaSchedule nests two levels of output tiles, then sums, outputs, sums and outputs.
+
+    The weights are rounded from a fit to random configs of ten layers, none in the benchmark's
+    suite, on one AVX2 CPU.
+    """
     spatial, reduce = _named(sizes, "spatial"), _named(sizes, "reduce")
-    outputs = np.prod(spatial, axis=0)
-    width = spatial[-1][:, -1]
-    tile = _register_tile(outputs[:, -1] / width, width, key, hardware)
-    sums = tile.derived[0]
-    depth = np.prod([size[:, -1] for size in reduce], axis=0) if reduce else np.ones(len(width))
+    outputs, lanes = np.prod(spatial, axis=0), _lanes(key, hardware)
+    # TVM makes a vector of the innermost loop. Where there is none, LLVM may make one of the next.
+    around, innermost = spatial[-1][:, -2:].T
+    left_to_llvm = innermost == 1
+    width = np.where(left_to_llvm, np.minimum(around, lanes), innermost)
+    vectors = np.ceil(width / lanes)
+    ragged = (np.log2(width) % 1 > 0) * np.where(vectors > 1, 0.65, 0.3)
+    speed = 0.55 * np.log(width / (vectors * lanes)) - 0.12 * np.log(vectors)
+    speed -= ragged + 0.4 * left_to_llvm
+    # A loaded vector serves several channels of a convolution, or several rows of a product.
+    sharing = spatial[1 if len(reduce) > 1 else -2][:, -1]
+    speed += 0.25 * np.log(np.minimum(sharing / 4, 1))
     # The sums stay in registers only along the inner reduction, and only if they are unrolled.
-    steps, rows = sizes["unroll0"][:, 0], outputs[:, -1] / width
-    speed = tile.speed - np.log1p(3 / depth) - 0.3 * (rows > np.maximum(steps, 4))
-    unrolled = sums / rows * np.minimum(rows * depth * outputs[:, -2], np.maximum(steps, 1))
-    speed -= 0.1 * np.log1p(unrolled / _MOST_UNROLLED)
+    rows, depth = outputs[:, -1] / innermost, np.prod([size[:, -1] for size in reduce], axis=0)
+    sums, steps = rows * vectors, sizes["unroll0"][:, 0]
+    speed -= 0.6 * np.log(np.maximum(sums / (0.75 * hardware.vector_registers), 1))
+    speed -= 0.25 * np.log1p(2 / depth) + 0.15 * (rows > np.maximum(steps, 1))
+    # The most unrolling is seldom faster, and takes three times as long to compile.
+    speed -= 0.15 * (steps > 64)
     for place in _named(sizes, "place"):
         # Padding that is inlined is a branch in the innermost loop, and in a tile it is repeated.
-        speed -= np.select([place[:, 0] == -2, place[:, 0] >= 0], [0.7, 0.15])
-    viable = tile.viable & (unrolled <= 2 * _MOST_UNROLLED)
-    return Hints(speed, viable, [*tile.derived, depth, unrolled, *outputs.T])
+        speed -= np.select([place[:, 0] == -2, place[:, 0] > len(spatial)], [0.6, 0.15])
+    viable = sums <= 4 * hardware.vector_registers
+    return Hints(speed, viable, [width, rows, sums, depth, rows * depth, *outputs.T])
 
 
 def _gpu_sketch(sizes: Sizes, key: list[Any], hardware: Hardware) -> Hints:
