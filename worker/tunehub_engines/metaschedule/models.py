@@ -20,6 +20,8 @@ from tunehub_engines.offsets import on_device
 from tunehub_engines.protocol import Json, Refusal, Setup
 
 _NAME_CHARACTERS = 100
+# One disturbance must not make a short kernel look like a model's most costly one.
+_MOST_TIMINGS, _TIMING_SECONDS = 5, 0.2
 
 
 def _read(path: str, shapes: Json) -> Any:
@@ -59,7 +61,10 @@ def _untuned_seconds(module: Any, target: Any, device: Any, path: str) -> float:
         for tensor in program["calls"][0]["arguments"]
     ]
     timer = tvm.runtime.load_module(path).time_evaluator(candidates.FUNCTION, device, 1, 1, 1)
-    return float(timer(*arrays).mean)
+    times = [timer(*arrays).mean]
+    while len(times) < _MOST_TIMINGS and sum(times) < _TIMING_SECONDS:
+        times.append(timer(*arrays).mean)
+    return float(min(times))
 
 
 def extract(setup: Setup, path: str, shapes: Json, target: str) -> Json:
