@@ -38,8 +38,8 @@ def test_a_stored_answer_needs_no_tvm_and_new_work_goes_to_the_real_device(clust
     cache.symlink_to(real)
     note = cluster.data_dir / "last-device.json"
 
-    def tune(**variables):
-        arguments = ["tune", "dense:4x32,16x32", "--trials", 1, "--json"]
+    def tune(trials=1, **variables):
+        arguments = ["tune", "dense:4x32,16x32", "--trials", trials, "--json"]
         done = cluster.run(*arguments, TUNEHUB_CACHE_DIR=cache, **variables)
         assert done.returncode == 0, done.stderr
         return json.loads(done.stdout)["workloads"][0]
@@ -55,6 +55,11 @@ def test_a_stored_answer_needs_no_tvm_and_new_work_goes_to_the_real_device(clust
     renamed = tune(TUNEHUB_DEVICE_NAME="renamed")
     assert (renamed["device"], renamed["new_trials"]) == ("renamed", 1)
     assert json.loads(note.read_text())["device"] == "renamed"
+
+    note.write_text(json.dumps(json.loads(note.read_text()) | {"device": first["device"]}))
+    assert tune(2, TUNEHUB_DEVICE_NAME="renamed")["device"] == "renamed"
+    states = [job["state"] for job in json.loads(cluster.run("jobs", "--json").stdout)["items"]]
+    assert states[:2] == ["succeeded", "cancelled"]
 
 
 def test_embedded_tune_refuses_a_target_that_this_machine_cannot_run(cluster):
