@@ -9,6 +9,7 @@ import shutil
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from pathlib import Path
 from statistics import median
 
@@ -67,19 +68,25 @@ def main() -> None:
     ours = [_ours(layers, target, seed, databases[seed]) for seed in seeds]
     autotvm = tunehub(layers, target, 0)
 
-    names = ["Untuned", "tune_tir", "TuneHub, metaschedule", "TuneHub, autotvm"]
-    latency: dict[str, dict[str, float]] = {name: {} for name in names}
+    spent = {
+        "tune_tir": sum(seconds for seconds, _ in stock.values()),
+        "TuneHub, metaschedule": median(ours),
+        "TuneHub, autotvm": autotvm.seconds,
+    }
+    latency: dict[str, dict[str, float]] = defaultdict(dict)
     old_tvm = StockTvm(target, options.folder)
     for layer in layers:
         operator = parse_layer(layer).model_dump_json()
-        times = tvm.script("retime.py", target, operator, stock[layer][1], *databases)
-        row = [*times[:2], median(times[2:]), *old_tvm.retime(layer, [autotvm.winners[layer]])]
-        for name, seconds in zip(names, row, strict=True):
-            latency[name][layer] = seconds
-    spent = [sum(seconds for seconds, _ in stock.values()), median(ours), autotvm.seconds]
-    table = report.table(suite, dict(zip(names[1:], spent, strict=True)), latency, "tune_tir")
+        untuned, theirs, *times = tvm.script(
+            "retime.py", target, operator, stock[layer][1], *databases
+        )
+        latency["Untuned"][layer], latency["tune_tir"][layer] = untuned, theirs
+        latency["TuneHub, metaschedule"][layer] = median(times)
+        latency["Its worst seed for each"][layer] = max(times)
+        (latency["TuneHub, autotvm"][layer],) = old_tvm.retime(layer, [autotvm.winners[layer]])
+    table = report.table(suite, spent, latency, "tune_tir")
     print(f"Target: {target}. Latencies in ms.\n\n{table}\n")
-    print(f"TuneHub took 1/{spent[0] / spent[1]:.1f} of tune_tir's time.")
+    print(f"TuneHub took 1/{spent['tune_tir'] / median(ours):.1f} of tune_tir's time.")
 
 
 if __name__ == "__main__":
