@@ -63,6 +63,26 @@ def trials_and_records(_):
     return same
 
 
+def fallback_records(_):
+    """The loops of the fallback's record on a CPU, and why a GPU's is refused."""
+    calls.load(Setup("metaschedule", "cpu", 0, None))
+    from tvm.s_tir import Schedule
+
+    from tunehub_engines.metaschedule import verification
+
+    built, _ = verification._through_database(CONV2D, ["untuned"], [], "llvm")
+    schedule = Schedule(built)
+    blocks = schedule.get_child_blocks(schedule.get_sblock("root"))
+    nests = [[int(schedule.get(loop).extent) for loop in schedule.get_loops(b)] for b in blocks]
+    found = {"cpu": [[extent for extent in nest if extent > 1] for nest in nests]}
+    try:
+        vector = DENSE | {"input": [1, 512], "weight": [1000, 512]}
+        verification._through_database(vector, ["untuned"], [], "cuda -arch=sm_90")
+    except Refusal as error:
+        found["gpu"] = str(error)
+    return found
+
+
 def verdicts(folder):
     """What verification says of the real kernel, and of kernels with a planted defect."""
     setup = Setup("metaschedule", "cpu", 0, None)

@@ -36,6 +36,14 @@ def test_a_trial_times_the_kernel_that_a_model_will_get(toolchain, tmp_path):
     assert run(toolchain("cpu", "metaschedule"), "trials_and_records", tmp_path) == [True] * 6
 
 
+def test_the_fallback_is_a_record_only_where_it_keeps_the_untuned_loops(toolchain, tmp_path):
+    found = run(toolchain("cpu", "metaschedule"), "fallback_records", tmp_path)
+
+    padding, sums, epilogue = [16, 18, 18], [32, 16, 16, 16, 3, 3], [32, 16, 16]
+    assert found["cpu"] == [padding, sums, epilogue]
+    assert "DLight" in found["gpu"]
+
+
 def make_idle_driver(toolchain, folder):
     """TVM's CUDA runtime, which makes the cubins, loads only beside something named libcuda."""
     (runtime,) = toolchain.python.parents[1].glob("lib/*/site-packages/tvm/lib/*runtime_cuda.so")

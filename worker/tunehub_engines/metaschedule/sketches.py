@@ -88,17 +88,29 @@ def untuned(module: Any, target: Any) -> Any:
                 found := getattr(dlight.gpu, rule)().apply(module["main"], target, False)
             ) is not None:
                 return found if isinstance(found, Schedule) else found[0]
+    return Schedule(module)
+
+
+def _plain_record(module: Any, is_shape: bool) -> Any:
+    """A schedule that keeps the plain loops, with a trace that a database will apply."""
     schedule = Schedule(module)
+    root = schedule.get_sblock(module["main"].body.block.name_hint)
+    if is_shape:
+        # TVM merges a model's bias and activation into this stage. With none, it gives them one
+        # flat loop that LLVM cannot vectorize, and the kernel is slower than with no record.
+        schedule.cache_write(schedule.get_sblock(_block_names(schedule, root)[-1]), 0, "global")
     # These steps change no code. A database passes over an empty trace, and TVM refuses to apply
     # one to a fused function if it leaves the loops of a block as they were.
-    root = schedule.get_sblock(module["main"].body.block.name_hint)
     schedule.annotate(root, UNTUNED, 1)
     schedule.unannotate(root, UNTUNED)
-    names = [schedule.get(block).name_hint for block in schedule.get_child_blocks(root)]
-    for name in names:
+    for name in _block_names(schedule, root):
         with contextlib.suppress(tvm.s_tir.ScheduleError, IndexError):
             schedule.split(schedule.get_loops(schedule.get_sblock(name))[0], [1, None])
     return schedule
+
+
+def _block_names(schedule: Any, root: Any) -> list[str]:
+    return [schedule.get(block).name_hint for block in schedule.get_child_blocks(root)]
 
 
 class DesignSpace:
@@ -141,7 +153,9 @@ class DesignSpace:
     def schedule(self, template: str, config: Json) -> Any:
         """The finished schedule, whose trace is the record."""
         if template == UNTUNED:
-            return untuned(self.module, self.target)
+            if targets.is_gpu(self.target):
+                return untuned(self.module, self.target)
+            return _plain_record(self.module, is_shape=self._operator["op"] != "kernel")
         values = {name: value for name, _, value in config}
         knobs, traces = self.groups[template]
         trace = traces[values["sketch"]]

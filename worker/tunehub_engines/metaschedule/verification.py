@@ -14,7 +14,7 @@ from tvm.s_tir import meta_schedule as ms
 
 from tunehub_engines import reference
 from tunehub_engines.guards import Guarded
-from tunehub_engines.metaschedule import candidates, functions, sketches
+from tunehub_engines.metaschedule import candidates, functions, sketches, targets
 from tunehub_engines.offsets import on_device
 from tunehub_engines.protocol import Json, Refusal, Setup
 
@@ -27,6 +27,9 @@ Example = tuple[Inputs, list[reference.Array]]
 def _through_database(operator: Json, key: Json, config: Json, target: str) -> tuple[Any, Json]:
     """The fused function as a database of this one record schedules it, and the record's lines."""
     space = sketches.design_space(operator, target)
+    if key[0] == sketches.UNTUNED and operator["op"] != "kernel" and targets.is_gpu(space.target):
+        # Where TVM can apply it at all, the bias and the activation become a second launch.
+        raise Refusal("as a record for a shape, DLight's schedule does not give DLight's kernel")
     trace = space.schedule(key[0], config).trace
     arguments = ms.arg_info.ArgInfo.from_prim_func(space.module["main"])
     equality = "structural" if operator["op"] == "kernel" else "anchor-block"
