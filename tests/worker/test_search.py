@@ -88,6 +88,30 @@ def test_a_seed_from_another_shape_is_tried_next_and_pending_configs_never():
     assert len(trials) == 63
 
 
+def sketch_speed(summed_channels, channels=1, rows=1, place=3):
+    """Of a 3x3 convolution whose innermost tile is channels x rows x 8."""
+    sizes = {
+        "spatial0": [1, 1, 1, 1],
+        "spatial1": [64 // channels, 1, 1, channels],
+        "spatial2": [32 // rows, 1, 1, rows],
+        "spatial3": [4, 1, 1, 8],
+        "reduce0": [1, summed_channels],
+        "reduce1": [1, 3],
+        "reduce2": [1, 3],
+        "unroll0": [64],
+        "place0": [place],
+    }
+    arrays = {name: np.array([size], float) for name, size in sizes.items()}
+    return hints_for(["sketch.ssssrrr0"], arrays, 1, Hardware()).speed[0]
+
+
+def test_sketch_hints_tell_a_depthwise_convolution_from_a_full_one():
+    assert sketch_speed(64, channels=4) > sketch_speed(64, rows=4)
+    assert sketch_speed(1, channels=4) < sketch_speed(1, rows=4)
+    assert sketch_speed(64) - sketch_speed(64, place=-1) < 0.01
+    assert sketch_speed(1) - sketch_speed(1, place=-1) > 0.1
+
+
 @pytest.mark.parametrize("layer", ["conv2d:1x64x28x28,64x64x3x3,stride=2,padding=1"])
 def test_the_arithmetic_on_gpu_limits_agrees_with_tvm(toolchain, tmp_path, layer):
     toolchain("opencl")

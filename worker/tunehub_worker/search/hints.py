@@ -146,7 +146,8 @@ def _cpu_sketch(sizes: Sizes, key: list[Any], hardware: Hardware) -> Hints:
     """MetaSchedule nests two levels of output tiles, then sums, outputs, sums and outputs.
 
     The weights are rounded from a fit to random configs of ten layers, none in the benchmark's
-    suite, on one AVX2 CPU.
+    suite, on one AVX2 CPU. The cost of padding all at once is an estimate, which gave faster
+    kernels for six depthwise layers, none in the suite either, on one AVX-512 CPU.
     """
     spatial, reduce = _named(sizes, "spatial"), _named(sizes, "reduce")
     outputs, lanes = np.prod(spatial, axis=0), _lanes(key, hardware)
@@ -158,8 +159,10 @@ def _cpu_sketch(sizes: Sizes, key: list[Any], hardware: Hardware) -> Hints:
     ragged = (np.log2(width) % 1 > 0) * np.where(vectors > 1, 0.65, 0.3)
     speed = 0.55 * np.log(width / (vectors * lanes)) - 0.12 * np.log(vectors)
     speed -= ragged + 0.4 * left_to_llvm
-    # A loaded vector serves several channels of a convolution, or several rows of a product.
-    sharing = spatial[1 if len(reduce) > 1 else -2][:, -1]
+    # A loaded vector serves several channels of a convolution. In a product, and where channels
+    # map one to one, it serves several rows.
+    mixes_channels = len(reduce) > 1 and (reduce[0].prod(axis=1) > 1).all()
+    sharing = spatial[1 if mixes_channels else -2][:, -1]
     speed += 0.25 * np.log(np.minimum(sharing / 4, 1))
     # The sums stay in registers only along the inner reduction, and only if they are unrolled.
     rows, depth = outputs[:, -1] / innermost, np.prod([size[:, -1] for size in reduce], axis=0)
@@ -171,6 +174,8 @@ def _cpu_sketch(sizes: Sizes, key: list[Any], hardware: Hardware) -> Hints:
     for place in _named(sizes, "place"):
         # Padding that is inlined is a branch in the innermost loop, and in a tile it is repeated.
         speed -= np.select([place[:, 0] == -2, place[:, 0] > len(spatial)], [0.6, 0.15])
+        # Padded all at once, the input goes through memory twice, which shows beside short sums.
+        speed -= (place[:, 0] == -1) * np.log1p(3 / np.prod(reduce, axis=(0, 2)))
     viable = sums <= 4 * hardware.vector_registers
     return Hints(speed, viable, [width, rows, sums, depth, rows * depth, *outputs.T])
 
