@@ -179,4 +179,11 @@ CREATE TABLE reservations (
 CREATE INDEX reservations_of_round ON reservations (round_id);
 """
 
-MIGRATIONS = [_FIRST]
+# In format 1, MetaSchedule's records for shapes had raced a baseline that was slower than untuned.
+# They stay, and the next job for one races it again.
+_CONFIRM_SHAPES_AGAIN = """
+UPDATE tasks SET confirmed_trial = NULL
+WHERE engine = 'metaschedule' AND json_extract(operator, '$.op') != 'kernel'
+"""
+
+MIGRATIONS = [_FIRST, _CONFIRM_SHAPES_AGAIN]
