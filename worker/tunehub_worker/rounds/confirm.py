@@ -155,7 +155,8 @@ class _Confirmation:
 
     def run(self) -> RoundResult:
         finalists = self._qualify()
-        # As a record the fallback gives the untuned kernel, which then needs no build of its own.
+        # An engine refuses the fallback as a record unless that is as fast as the untuned kernel,
+        # which then needs no build of its own.
         baseline = finalists[0]
         if baseline.error:
             finalists.insert(0, baseline := _Finalist(None))
@@ -188,14 +189,22 @@ class _Confirmation:
         fastest = min((finalist.seconds for finalist in winners), default=None)
         if fastest is not None and (baseline.error or fastest <= baseline.seconds):
             result.records = [finalist.record(self._fallback) for finalist in winners]
+            return result
+        of_fallback = [r.reason for r in self._rejections if r.candidate == self._fallback]
+        of_others = [r.reason for r in self._rejections if r.candidate != self._fallback]
+        if fastest is None:
+            result.error = f"No config passed verification: {[*of_others, *of_fallback][0]}"
         else:
-            cause = (
-                "No config passed verification"
-                if fastest is None
-                else "No config beats TVM's fallback, and that one fails as a record"
-            )
-            result.error = f"{cause}: {self._rejections[0].reason}"
-            result.hopeless = True
+            cause = "No config beats TVM's fallback, and that one fails as a record"
+            result.error = f"{cause}: {of_fallback[0]}"
+            # Rejecting what is published withdraws it.
+            rejected = [rejection.candidate for rejection in self._rejections]
+            result.rejections += [
+                Rejection(candidate=record.candidate, reason="it is slower than the untuned kernel")
+                for record in self._context.round.records
+                if record.candidate not in rejected
+            ]
+        result.hopeless = True
         return result
 
 

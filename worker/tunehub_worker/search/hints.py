@@ -160,7 +160,7 @@ def _cpu_sketch(sizes: Sizes, key: list[Any], hardware: Hardware) -> Hints:
     speed = 0.55 * np.log(width / (vectors * lanes)) - 0.12 * np.log(vectors)
     speed -= ragged + 0.4 * left_to_llvm
     # A loaded vector serves several channels of a convolution. In a product, and where channels
-    # map one to one, it serves several rows.
+    # map one to one, it serves several rows. A convolution's axes are taken to be NCHW's.
     mixes_channels = len(reduce) > 1 and (reduce[0].prod(axis=1) > 1).all()
     sharing = spatial[1 if mixes_channels else -2][:, -1]
     speed += 0.25 * np.log(np.minimum(sharing / 4, 1))
