@@ -5,6 +5,7 @@ It uses a compose project and a port of its own, so a cluster on the same host i
 """
 
 import argparse
+import io
 import json
 import os
 import signal
@@ -13,6 +14,7 @@ import sys
 import time
 import urllib.error
 import urllib.request
+import zipfile
 from pathlib import Path
 
 PROJECT = "tunehub-check"
@@ -27,6 +29,7 @@ VARIABLES = {
     "COMPOSE_PROFILES": "",
 }
 GPU_TARGETS = {"cuda": "cuda -arch=sm_90", "rocm": "rocm -mcpu=gfx90a"}
+GPU_ENGINES = (("cuda", "autotvm"), ("cuda", "metaschedule"), ("rocm", "autotvm"))
 # Two operators, so that each of two workers has one to take.
 JOB = {
     "trials": 24,
@@ -97,21 +100,33 @@ class Cluster:
         return reply
 
 
-def check_job(cluster: Cluster) -> str:
+def run_job(cluster: Cluster, engine: str) -> str:
     """Gives the path of the job's log."""
-    workers = json.loads(cluster.ask("/v1/workers"))["items"]
-    expect(len(workers) == 2, "two workers have joined", workers)
     started = time.monotonic()
-    job = json.loads(cluster.ask("/v1/jobs", JOB))
+    job = json.loads(cluster.ask("/v1/jobs", {**JOB, "engine": engine}))
     while job["state"] in ("queued", "running") and time.monotonic() < started + JOB_SECONDS:
         time.sleep(1)
         job = json.loads(cluster.ask(f"/v1/jobs/{job['id']}"))
     seconds = time.monotonic() - started
-    expect(job["state"] == "succeeded", f"a job from outside succeeds ({seconds:.0f} s)", job)
+    expect(job["state"] == "succeeded", f"a job for {engine} succeeds ({seconds:.0f} s)", job)
+    return f"/v1/jobs/{job['id']}/log"
+
+
+def check_autotvm_job(cluster: Cluster) -> str:
+    """Gives the path of the job's log."""
+    workers = json.loads(cluster.ask("/v1/workers"))["items"]
+    expect(len(workers) == 2, "two workers have joined", workers)
+    path = run_job(cluster, "autotvm")
     logs = compose("logs", "--no-color", "worker")
     searched = {line.split("|")[0].strip() for line in logs.splitlines() if "Search " in line}
     expect(len(searched) == 2, "both workers searched", logs)
-    return f"/v1/jobs/{job['id']}/log"
+    return path
+
+
+def check_metaschedule_job(cluster: Cluster) -> None:
+    database = zipfile.ZipFile(io.BytesIO(cluster.ask(run_job(cluster, "metaschedule"))))
+    records = database.read("database_tuning_record.json").splitlines()
+    expect(len(records) >= len(JOB["workloads"]), f"its database has {len(records)} records")
 
 
 def check_access(cluster: Cluster) -> None:
@@ -148,10 +163,11 @@ def check_access(cluster: Cluster) -> None:
 
 def check_cluster() -> None:
     first = Cluster(workers=2)
-    path = check_job(first)
+    path = check_autotvm_job(first)
     log = first.ask(path)
     records = [json.loads(line) for line in log.splitlines() if not line.startswith(b"#")]
     expect(len(records) >= len(JOB["workloads"]), f"its log has {len(records)} records", log)
+    check_metaschedule_job(first)
     check_access(first)
     compose("exec", "-T", "server", "tunehub", "backup", "/data/backup.db")
     backup = docker(*COMPOSE, "exec", "-T", "server", "cat", "/data/backup.db")
@@ -193,11 +209,12 @@ def cluster() -> None:
 def doctor() -> None:
     # Not through compose, which refuses to start these services on a host with no such GPU.
     confined = ("--read-only", "--tmpfs=/tmp:exec", "--cap-drop=ALL", "--network=none")
-    for kind, target in GPU_TARGETS.items():
-        command = ("tunehub", "doctor", "--target", target, "--json")
+    for kind, engine in GPU_ENGINES:
+        target = GPU_TARGETS[kind]
+        command = ("tunehub", "doctor", "--engine", engine, "--target", target, "--json")
         reply = docker("run", "--rm", *confined, f"{PROJECT}-worker-{kind}", *command, allow=1)
         builds = reply and json.loads(reply)["builds"]
-        expect(builds, f"the {kind} image builds for {target}, offline", reply.decode())
+        expect(builds, f"the {kind} image's {engine} builds for {target}, offline", reply.decode())
 
 
 def main() -> None:
