@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from tests import gpu_stand_in
 from tests.support.processes import Cluster
 from tunehub_core.targets import parse_target
 from tunehub_worker import toolchains
@@ -32,12 +33,25 @@ def pytest_runtest_makereport(item):
 def toolchain():
     """Gives the managed toolchain for a kind of device, installed if need be."""
 
-    def install(kind="cpu", engine="autotvm"):
+    def install(kind="cpu", engine="autotvm", cuda=13):
         if not all(map(shutil.which, PROGRAMS.get(kind, []))):
             pytest.skip(f"needs the system packages in docker/packages/{kind}.txt")
-        return toolchains.managed(engine, kind, WorkerSettings().cache_dir)
+        return toolchains.managed(engine, kind, WorkerSettings().cache_dir, (cuda,))
 
     return install
+
+
+@pytest.fixture(scope="session")
+def stand_in(toolchain, tmp_path_factory):
+    """Gives a new stand-in GPU of a model."""
+    drivers = tmp_path_factory.mktemp("drivers")
+
+    def make(card):
+        toolchain(card.kind)
+        library = gpu_stand_in.build(card.kind, drivers)
+        return gpu_stand_in.Gpu(card, library, tmp_path_factory.mktemp("gpu"))
+
+    return make
 
 
 @pytest.fixture
@@ -60,7 +74,7 @@ def service(tmp_path_factory):
 def user_build(toolchain, tmp_path):
     """Runs user_build.py in a new process, and gives what it printed and computed."""
 
-    def build(model, target, log=None):
+    def build(model, target, log=None, **variables):
         chain, output = toolchain(parse_target(target).device_kind), tmp_path / "out.npy"
         command = [chain.python, ROOT / "tests/support/user_build.py", model, target, output]
         env = chain.environment() | {
@@ -68,9 +82,29 @@ def user_build(toolchain, tmp_path):
             "ADDONS": str(chain.addons),
         }
         done = subprocess.run(
-            [*command, *([log] if log else [])], env=env, capture_output=True, text=True
+            [*command, *([log] if log else [])], env=env | variables, capture_output=True, text=True
         )
         assert done.returncode == 0, done.stderr
         return done.stdout, np.load(output)
 
     return build
+
+
+@pytest.fixture(scope="session")
+def in_toolchain(toolchain):
+    def run(script, *arguments):
+        chain = toolchain()
+        env = chain.environment() | {"PYTHONPATH": str(ROOT / "worker")}
+        command = [chain.python, ROOT / "tests/support" / script, *arguments]
+        done = subprocess.run(command, env=env, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def models(in_toolchain, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("models")
+    in_toolchain("onnx_models.py", folder)
+    return {path.stem: path for path in folder.iterdir()}

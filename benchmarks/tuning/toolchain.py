@@ -12,8 +12,8 @@ from uv import find_uv_bin
 import tunehub_engines
 from tunehub_core.targets import parse_target
 from tunehub_worker import toolchains
+from tunehub_worker.hardware import timing_threads
 from tunehub_worker.settings import WorkerSettings
-from tunehub_worker.station import timing_threads
 
 
 def kind_of(target: str) -> str:

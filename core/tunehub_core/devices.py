@@ -1,13 +1,12 @@
 """Devices: what makes timings comparable, and which targets can run there."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 from pydantic import AfterValidator, BaseModel, Field
 
-from tunehub_core.targets import Target, parse_target
+from tunehub_core.targets import DeviceKind, Target, parse_target
 
 DeviceName = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9._-]{0,99}$")]
-DeviceKind = Literal["cpu", "cuda", "rocm", "opencl"]
 TargetText = Annotated[str, AfterValidator(lambda text: str(parse_target(text)))]
 
 _SAME_MACHINE = {"arm64": "aarch64", "amd64": "x86_64"}

@@ -3,9 +3,12 @@
 import json
 import re
 from dataclasses import dataclass
+from typing import Literal, cast
 
 from tunehub_core import limits
 from tunehub_core.errors import InputError
+
+DeviceKind = Literal["cpu", "cuda", "rocm", "opencl"]
 
 _NAME = r"[A-Za-z0-9][\w.\-]*"
 _NAMES = rf"{_NAME}(?:,{_NAME})*"
@@ -58,8 +61,8 @@ class Target:
         return " ".join([self.kind, *(f"-{name}={value}" for name, value in self.options)])
 
     @property
-    def device_kind(self) -> str:
-        return "cpu" if self.kind == "llvm" else self.kind
+    def device_kind(self) -> DeviceKind:
+        return cast(DeviceKind, "cpu" if self.kind == "llvm" else self.kind)
 
     def as_dictionary(self) -> dict[str, object]:
         """As the current TVM takes it."""

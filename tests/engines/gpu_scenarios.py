@@ -1,19 +1,25 @@
 """What the GPU tests do inside a toolchain: `python gpu_scenarios.py SCENARIO JSON` prints JSON."""
 
 import ctypes
+import functools
 import gc
 import json
 import os
 import sys
+import time
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import tvm
 from tvm import te, tir
 
-from tunehub_engines.autotvm import gpu
-from tunehub_engines.offsets import opencl_function, view_at
+from tunehub_engines import programs
+from tunehub_engines.autotvm import gpu, templates
+from tunehub_engines.drivers import opencl_function
+from tunehub_engines.runners import gpus
+from tunehub_engines.runners.local import LocalRunner
+from tunehub_engines.runners.offsets import view_at
+from tunehub_engines.runners.timing import Timer
 
 
 def conv2d_arguments(dtype):
@@ -109,7 +115,7 @@ def opencl_errors(cache, folder):
     """The largest difference from NumPy of each kernel."""
     gpu.enable("opencl", Path(cache))
     device, random, errors = tvm.opencl(), np.random.default_rng(0), {}
-    target = gpu.describe("opencl", 0)["target"]
+    target = gpus.describe("opencl", 0)["target"]
     for name in ("direct", "dense"):
         module, tensors = build_candidate(name, target)
         if name == "direct":  # The other runs as `tvm.build` returned it.
@@ -161,7 +167,9 @@ def views(cache, kind):
     if kind != "cpu":
         gpu.enable(kind, Path(cache))
     device = tvm.device(kind)
-    add_one = build_elementwise("llvm" if kind == "cpu" else kind, lambda x: x + 1)
+    add_one = build_elementwise(
+        "llvm" if kind == "cpu" else gpus.describe(kind, 0)["target"], lambda x: x + 1
+    )
     whole = tvm.nd.array(np.arange(3072, dtype="float32").view("uint8"), device)
     source, result = (view_at(whole, offset, (64,), "float32") for offset in (4096, 8192))
     add_one(source, result)
@@ -196,18 +204,26 @@ def opencl_references(array):
 
 def describe(cache, kind, index=0):
     gpu.enable(kind, cache and Path(cache))
-    return gpu.describe(kind, index)
+    return gpus.describe(kind, index)
 
 
-def describe_mock(cache, kind, attributes):
-    """Describe a device that answers with `attributes`, and say how TVM reads its target."""
-    gpu.enable(kind, Path(cache))
-    device = SimpleNamespace(exist=True, **attributes)
-    tvm.register_func("runtime.GetDeviceAttr", lambda *_: attributes["gcn_arch"], override=True)
-    tvm.device = lambda *_: device
-    answer = gpu.describe(kind, 0)
-    target = tvm.target.Target(answer["target"])
-    return {**answer, "parsed": {key: str(value) for key, value in target.attrs.items()}}
+def clocks(cache, folder):
+    """Times of one kernel: as TVM's evaluator gives it after a pause, and as TuneHub's do."""
+    gpu.enable("cuda", Path(cache))
+    module, tensors = build_candidate("direct", "cuda -arch=sm_86")
+    module.export_library(path := f"{folder}/direct.so")
+    signature = templates.signature(tensors)
+    program = programs.of_function(path, "direct", signature, factors=[])
+    runner = LocalRunner("cuda", 0)
+    arrays = [runner.upload(np.ones(*tensor)) for tensor in signature]
+    evaluate = functools.partial(runner.load(path).time_evaluator, "direct", runner.device, 1, 1)
+    timer = Timer(runner, "cuda", on_host=False)
+    ways = {
+        "cold": lambda: evaluate(1)(*arrays).mean,
+        "measure": lambda: timer.measure(program, best=evaluate(1)(*arrays).mean / 50),
+        "race": lambda: timer.race([program], turns=1)[0],
+    }
+    return {name: time.sleep(0.5) or way() for name, way in ways.items()}
 
 
 def footprint(cache, kind, target):

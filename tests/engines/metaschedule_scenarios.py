@@ -24,37 +24,44 @@ def plain_config(template):
     return [[knob["name"], knob["kind"], value(knob)] for knob in template["knobs"]]
 
 
+def scheduled(operator, key, config, target):
+    from tunehub_engines.metaschedule import functions, records, targets
+
+    fused = functions.fused(operator, targets.parse(target))
+    return records.through_database(operator, key, config, target, fused)[0]
+
+
 def cuda_libraries(folder):
     """The paths of built candidates, and whether each record schedules the fused operator."""
-    engine = calls.load(Setup("metaschedule", "cuda", 0, "managed"))
-    from tunehub_engines.metaschedule import candidates, sketches, verification
+    engine = calls.Calls(Setup("metaschedule", "cuda", 0, "managed"))
+    from tunehub_engines.metaschedule import candidates, sketches
 
     target, paths = "cuda -arch=sm_90", []
     for operator in (CONV2D, DENSE, HALF):
-        untuned, sketch = engine["plan"](operator, target)["templates"][:2]
+        untuned, sketch = engine.plan(operator, target)["templates"][:2]
         for key, config in ((untuned["key"], []), (sketch["key"], plain_config(sketch))):
             paths.append(f"{folder}/{len(paths)}.so")
-            engine["build"](operator, key, config, target, {}, paths[-1])
-        fused, _ = verification._through_database(operator, key, config, target)
+            engine.build(operator, key, config, target, {}, paths[-1])
+        fused = scheduled(operator, key, config, target)
         paths.append(f"{folder}/{len(paths)}.so")
-        candidates.program_of(fused, sketches.design_space(operator, target).target, paths[-1])
+        candidates.export(fused, sketches.design_space(operator, target).target, paths[-1])
     return paths
 
 
 def trials_and_records(_):
     """For each sketch, whether a trial times the very code that a database gives a model."""
-    engine = calls.load(Setup("metaschedule", "cpu", 0, None))
+    engine = calls.Calls(Setup("metaschedule", "cpu", 0, None))
     import tvm_ffi
 
-    from tunehub_engines.metaschedule import sketches, verification
+    from tunehub_engines.metaschedule import sketches
 
     same = []
     for operator in (CONV2D, DENSE):
-        template = engine["plan"](operator, "llvm")["templates"][1]
+        template = engine.plan(operator, "llvm")["templates"][1]
         for sketch in template["knobs"][-1]["values"]:
             config = [*plain_config(template)[:-1], ["sketch", "ot", sketch]]
             timed = sketches.design_space(operator, "llvm").applied(template["key"][0], config)
-            built, _ = verification._through_database(operator, template["key"], config, "llvm")
+            built = scheduled(operator, template["key"], config, "llvm")
             same.append(
                 tvm_ffi.structural_equal(
                     timed["main"], built["main"].without_attr("tirx.is_scheduled")
@@ -65,19 +72,17 @@ def trials_and_records(_):
 
 def fallback_records(_):
     """The loops of the fallback's record on a CPU, and why a GPU's is refused."""
-    calls.load(Setup("metaschedule", "cpu", 0, None))
+    calls.Calls(Setup("metaschedule", "cpu", 0, None))
     from tvm.s_tir import Schedule
 
-    from tunehub_engines.metaschedule import verification
-
-    built, _ = verification._through_database(CONV2D, ["untuned"], [], "llvm")
+    built = scheduled(CONV2D, ["untuned"], [], "llvm")
     schedule = Schedule(built)
     blocks = schedule.get_child_blocks(schedule.get_sblock("root"))
     nests = [[int(schedule.get(loop).extent) for loop in schedule.get_loops(b)] for b in blocks]
     found = {"cpu": [[extent for extent in nest if extent > 1] for nest in nests]}
     try:
         vector = DENSE | {"input": [1, 512], "weight": [1000, 512]}
-        verification._through_database(vector, ["untuned"], [], "cuda -arch=sm_90")
+        scheduled(vector, ["untuned"], [], "cuda -arch=sm_90")
     except Refusal as error:
         found["gpu"] = str(error)
     return found
@@ -86,12 +91,13 @@ def fallback_records(_):
 def verdicts(folder):
     """What verification says of the real kernel, and of kernels with a planted defect."""
     setup = Setup("metaschedule", "cpu", 0, None)
-    engine = calls.load(setup)
+    engine = calls.Calls(setup)
     import tvm
     from tvm import te
 
     from tunehub_engines import reference
     from tunehub_engines.metaschedule import functions
+    from tunehub_engines.runners.session import Session
 
     def fills(count):
         def body(_, outputs):
@@ -117,8 +123,8 @@ def verdicts(folder):
     found = {}
     for name, functions.fused in plants.items():
         try:
-            path = f"{folder}/{name}.so"
-            found[name] = engine["build_and_check"](DENSE, None, None, "llvm", path)["checks"]
+            built = engine.build_record(DENSE, None, None, "llvm", True, f"{folder}/{name}.so")
+            found[name] = Session(setup).check(built["program"])
         except Refusal as error:
             found[name] = str(error)
     return found

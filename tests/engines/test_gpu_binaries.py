@@ -14,9 +14,14 @@ CANDIDATES = ["direct", "direct_float16", "winograd", "dense", "dense_large"]
 ALWAYS_BUILT = ["maths_float32", "maths_float16", "model"]
 
 
-def build(toolchain, folder, kind, target, candidates):
+def build(toolchain, folder, kind, target, candidates, cuda=13):
     paths = run(
-        toolchain(kind), "binaries", kind=kind, target=target, candidates=candidates, folder=folder
+        toolchain(kind, cuda=cuda),
+        "binaries",
+        kind=kind,
+        target=target,
+        candidates=candidates,
+        folder=folder,
     )
     assert list(paths) == candidates + ALWAYS_BUILT, paths
     return {name: Path(path) for name, path in paths.items()}
@@ -30,12 +35,14 @@ def check_kernels(name, elf):
     assert max(kernels.values()) > 64
 
 
-def test_cuda_builds_cubins(toolchain, tmp_path):
-    candidates = [*CANDIDATES, "tensorcore", "int8"]
-    for name, path in build(toolchain, tmp_path, "cuda", "cuda -arch=sm_90", candidates).items():
+@pytest.mark.parametrize(("cuda", "arch"), [(12, 52), (12, 70), (13, 90), (13, 120)])
+def test_cuda_builds_cubins(toolchain, tmp_path, cuda, arch):
+    candidates = [*CANDIDATES, "int8", *(["tensorcore"] if arch >= 70 else [])]
+    paths = build(toolchain, tmp_path, "cuda", f"cuda -arch=sm_{arch}", candidates, cuda)
+    for name, path in paths.items():
         elf = read_elf(path)
         assert elf.machine == EM_CUDA
-        assert elf.flags >> 8 & 0xFF == 90
+        assert elf.flags >> (8 if elf.abi_version >= 8 else 0) & 0xFF == arch
         check_kernels(name, elf)
 
 

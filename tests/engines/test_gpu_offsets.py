@@ -3,22 +3,15 @@
 import pytest
 
 from tests.engines.gpu_runner import run
+from tests.gpu_stand_in import MI50, RTX_3090
 
 
-@pytest.mark.parametrize(
-    "kind",
-    [
-        "cpu",
-        "opencl",
-        pytest.param("cuda", marks=pytest.mark.gpu),
-        pytest.param("rocm", marks=pytest.mark.gpu),
-    ],
-)
-def test_a_kernel_reads_and_writes_through_views(toolchain, kind):
+@pytest.mark.parametrize("kind", ["cpu", "opencl", "cuda", "rocm"])
+def test_a_kernel_reads_and_writes_through_views(toolchain, stand_in, kind):
+    card = {"cuda": RTX_3090, "rocm": MI50}.get(kind)
     tools = toolchain("opencl" if kind == "cpu" else kind)
-    if kind in ("cuda", "rocm") and (absent := run(tools, "describe", kind=kind).get("missing")):
-        pytest.skip(absent)
-    answer = run(tools, "views", kind=kind)
+
+    answer = run(tools, "views", kind=kind, environment=card and stand_in(card).variables)
 
     written = list(range(1025, 1089))
     assert answer["whole"] == [*range(2048), *written, *range(2112, 3072)]

@@ -5,15 +5,16 @@ import subprocess
 import pytest
 
 from tests.engines.gpu_runner import finish, run, start
+from tests.gpu_stand_in import MI50, RTX_3090
 
 
 @pytest.fixture(scope="module")
 def old_nvidia_driver(tmp_path_factory):
-    """An environment with a libcuda.so.1 that knows only its version, CUDA 12.4."""
+    """An environment with a libcuda.so.1 that knows only its version, CUDA 11.4."""
     folder = tmp_path_factory.mktemp("driver")
     subprocess.run(
         ["g++", "-shared", "-fPIC", "-x", "c", "-", "-o", folder / "libcuda.so.1"],
-        input=b"int cuDriverGetVersion(int* version) { *version = 12040; return 0; }",
+        input=b"int cuDriverGetVersion(int* version) { *version = 11040; return 0; }",
         check=True,
     )
     return {"LD_LIBRARY_PATH": str(folder)}
@@ -85,8 +86,8 @@ def test_a_missing_cuda_device_is_explained(toolchain):
 
 def test_an_old_nvidia_driver_is_explained(toolchain, old_nvidia_driver):
     message = missing(toolchain, "cuda", environment=old_nvidia_driver)
-    assert "supports CUDA 12.4" in message
-    assert "release 580 or later" in message
+    assert "supports CUDA 11.4" in message
+    assert "release 525 or later" in message
 
 
 def test_a_missing_rocm_device_is_explained(toolchain):
@@ -105,29 +106,35 @@ def test_an_index_beyond_the_last_device_is_explained(toolchain):
     assert "no opencl device 99: this machine has" in missing(toolchain, "opencl", index=99)
 
 
-H100 = {"device_name": "NVIDIA H100 80GB HBM3", "compute_version": "9.0", "warp_size": 32}
-NAMELESS_MI50 = {"device_name": "", "gcn_arch": "gfx906:sramecc+:xnack-", "warp_size": 64}
-
-
 @pytest.mark.parametrize(
-    ("kind", "attributes", "units", "model", "flag", "arch", "int8_peak"),
-    [
-        ("cuda", H100, 132, "NVIDIA H100 80GB HBM3", "arch", "sm_90", 1979e12),
-        ("rocm", NAMELESS_MI50, 60, "gfx906", "mcpu", "gfx906", 53e12),
-    ],
+    ("card", "flag", "shared", "depth", "int8_peak"),
+    [(RTX_3090, "-arch=sm_86", 49152, 64, 284e12), (MI50, "-mcpu=gfx906", 65536, 1024, 53e12)],
 )
-def test_a_mock_gpu_is_described(toolchain, kind, attributes, units, model, flag, arch, int8_peak):
-    limits = {"max_threads_per_block": 1024, "max_shared_memory_per_block": 49152}
-    sizes = {"max_thread_dimensions": [1024, 512, 64], "multi_processor_count": units}
-    device = run(
-        toolchain(kind), "describe_mock", kind=kind, attributes=attributes | limits | sizes
-    )
-    assert (device["model"], device["arch"], device["on_host"]) == (model, arch, False)
-    assert device["limits"] == limits | {
+def test_a_gpu_is_described(toolchain, stand_in, card, flag, shared, depth, int8_peak):
+    variables = stand_in(card).variables
+
+    device = run(toolchain(card.kind), "describe", kind=card.kind, environment=variables)
+
+    assert (device["model"], device["units"], device["on_host"]) == (card.name, card.units, False)
+    assert device["limits"] == {
+        "max_threads_per_block": 1024,
+        "max_shared_memory_per_block": shared,
         "max_thread_x": 1024,
-        "max_thread_y": 512,
-        "max_thread_z": 64,
+        "max_thread_y": 1024,
+        "max_thread_z": depth,
     }
-    assert device["parsed"][flag] == arch
-    assert device["parsed"]["max_shared_memory_per_block"] == "49152"
+    assert device["target"] == (
+        f"{card.kind} {flag} -max_threads_per_block=1024 -max_shared_memory_per_block={shared} "
+        f"-thread_warp_size={card.warp}"
+    )
     assert device["peak_flops"] > int8_peak
+
+
+def test_a_gpu_is_warmed_up_before_it_is_timed(toolchain, stand_in, tmp_path):
+    """The stand-in's clock counts the CPU time of a kernel, which no other load stretches so."""
+    gpu = stand_in(RTX_3090)
+
+    with gpu.with_slow_clocks():
+        times = run(toolchain("cuda"), "clocks", folder=tmp_path, environment=gpu.variables)
+
+    assert max(times["measure"], times["race"]) < times["cold"] / 4

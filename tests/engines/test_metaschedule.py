@@ -27,7 +27,7 @@ def run(toolchain, scenario, folder, **variables):
 def test_a_wrong_result_and_a_stray_write_are_refused(toolchain, tmp_path):
     found = run(toolchain("cpu", "metaschedule"), "verdicts", tmp_path)
 
-    assert found["sound"] == ["picked", "reference", "memory"]
+    assert found["sound"] == ["reference", "memory"]
     assert "outputs are wrong" in found["wrong"]
     assert "4 bytes past" in found["stray"]
 

@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 
 import tunehub
+from tests.gpu_stand_in import RTX_3090
 from tests.support.processes import Cluster
 from tunehub_core.trials import DATABASE_FILES
 
@@ -21,12 +22,13 @@ LAYERS = ["conv2d:1x8x12x12,16x8x3x3,padding=1", "dense:4x96,40x96"]
 ENGINE = ["--engine", "metaschedule"]
 
 
-@pytest.fixture(scope="module", params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
-def hub(request, tmp_path_factory):
+@pytest.fixture(scope="module", params=["cpu", "cuda"])
+def hub(request, stand_in, tmp_path_factory):
+    variables = stand_in(RTX_3090).variables if request.param == "cuda" else {}
     with contextlib.closing(Cluster(tmp_path_factory.mktemp("metaschedule"))) as cluster:
         cluster.start_server()
-        cluster.start_worker("--kind", request.param, *ENGINE)
-        cluster.kind = request.param
+        cluster.start_worker("--kind", request.param, *ENGINE, **variables)
+        cluster.kind, cluster.variables = request.param, variables
         yield cluster
 
 
@@ -39,7 +41,7 @@ def relax_build(hub, toolchain):
         cuda["TVM_CUDA_NVRTC_EXTRA_OPTS"] = f"-I{toolkit}/include/cccl"
         done = subprocess.run(
             [chain.python, (Path(__file__).parent / script).resolve(), model, "out.npy"],
-            env=chain.environment() | (cuda if hub.kind == "cuda" else {}),
+            env=chain.environment() | (cuda | hub.variables if hub.kind == "cuda" else {}),
             cwd=hub.folder,
             input=lines,
             capture_output=True,
@@ -80,7 +82,7 @@ def test_a_model_goes_from_warnings_to_none(hub, models, relax_build):
 
 
 def test_records_of_shapes_serve_the_fused_operators_of_a_model(hub, relax_build):
-    trials = 4 if hub.kind == "cpu" else 128
+    trials = 4 if hub.kind == "cpu" else 12
 
     lines = printed_lines(hub.run("tune", *LAYERS, *ENGINE, "--trials", trials))
 

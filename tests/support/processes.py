@@ -103,6 +103,10 @@ class Cluster:
         with contextlib.closing(sqlite3.connect(uri, uri=True)) as db:
             return db.execute(sql, parameters).fetchall()
 
+    def change(self, sql):
+        with contextlib.closing(sqlite3.connect(self.data_dir / "tunehub.db")) as db, db:
+            db.execute(sql)
+
     def processes(self):
         """Every living process that came from this cluster, whoever its parent is now."""
         found = []

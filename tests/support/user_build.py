@@ -37,8 +37,8 @@ def small(x):
 
 
 def conv_and_dense(x):
-    y = conv(x, (8, 16, 3, 3), strides=2, padding=1)
-    return relay.nn.dense(relay.nn.batch_flatten(y), weight(16, 8 * 7 * 7))
+    y = relay.nn.max_pool2d(conv(x, (8, 16, 3, 3), padding=1), (2, 2), strides=(2, 2))
+    return relay.nn.softmax(relay.nn.dense(relay.nn.batch_flatten(y), weight(16, 8 * 7 * 7)))
 
 
 def others(x):

@@ -1,15 +1,14 @@
 """What a confirm round decides when the fallback cannot be a record, as for a GPU's shapes.
 
-No CPU brings that about, so the verdicts and the times here are made up.
+The verdicts and the times here are made up, so that each case is certain to come about.
 """
 
 from types import SimpleNamespace
 
 import pytest
 
-from tunehub_core.rounds import Rejection
 from tunehub_core.trials import Candidate, Knob, Record, Template, Trial
-from tunehub_worker.rounds import confirm
+from tunehub_worker.rounds.verdict import Finalist, Verdict
 
 TEMPLATES = [
     Template(key=["untuned"], knobs=[], fallback=[], flop=1),
@@ -20,27 +19,18 @@ PUBLISHED = Candidate(template="sketch", config=[["k", "ot", 0]])
 
 def decide(seconds, error=None):
     """The untuned build takes one second."""
-
-    class MadeUp(confirm._Confirmation):
-        def _verify(self, finalists):
-            for finalist in (f for f in finalists if f.candidate):
-                finalist.error = error if finalist.candidate == PUBLISHED else "not a record"
-                if finalist.error:
-                    self._rejections.append(
-                        Rejection(candidate=finalist.candidate, reason=finalist.error)
-                    )
-
-        def _race(self, finalists):
-            for finalist in finalists:
-                finalist.seconds = seconds if finalist.candidate else 1
-
-    round_ = SimpleNamespace(
-        task=SimpleNamespace(subject={}, templates=TEMPLATES),
-        trials=[Trial(candidate=PUBLISHED, outcome="ok", seconds=seconds)],
-        records=[Record(candidate=PUBLISHED, seconds=seconds, checks=[], is_fallback=False)],
-        seconds=10,
+    verdict = Verdict(
+        SimpleNamespace(
+            task=SimpleNamespace(templates=TEMPLATES),
+            trials=[Trial(candidate=PUBLISHED, outcome="ok", seconds=seconds)],
+            records=[Record(candidate=PUBLISHED, seconds=seconds, checks=[], is_fallback=False)],
+        )
     )
-    return MadeUp(SimpleNamespace(station=None, round=round_)).run()
+    finalists = [
+        Finalist(verdict.fallback, failure=Exception("not a record")),
+        Finalist(PUBLISHED, failure=error and Exception(error), seconds=seconds),
+    ]
+    return verdict.result(finalists, Finalist(None, seconds=1), fused=True)
 
 
 @pytest.mark.parametrize(("seconds", "stays"), [(0.5, True), (2, False)])

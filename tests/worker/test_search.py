@@ -8,13 +8,16 @@ import pytest
 
 from tunehub_core.layers import parse_layer
 from tunehub_core.trials import Candidate, Knob, Template, Trial
-from tunehub_worker.children import Pulse, Refused
+from tunehub_engines.protocol import EngineCalls
+from tunehub_worker.processes.children import Refused
+from tunehub_worker.processes.watchdog import Watchdog
 from tunehub_worker.search.hints import hints_for
 from tunehub_worker.search.messages import Hardware, Question
 from tunehub_worker.search.space import Space
 from tunehub_worker.search.strategy import propose
 from tunehub_worker.settings import WorkerSettings
-from tunehub_worker.station import open_engine
+from tunehub_worker.startup import open_engine
+from tunehub_worker.toolchains import ANY_CUDA
 
 SIZES = [[-1, 2**n] for n in range(8)]
 LIMITS = {"max_threads_per_block": 256, "max_shared_memory_per_block": 16384}
@@ -115,9 +118,11 @@ def test_sketch_hints_tell_a_depthwise_convolution_from_a_full_one():
 @pytest.mark.parametrize("layer", ["conv2d:1x64x28x28,64x64x3x3,stride=2,padding=1"])
 def test_the_arithmetic_on_gpu_limits_agrees_with_tvm(toolchain, tmp_path, layer):
     toolchain("opencl")
-    with contextlib.closing(open_engine("autotvm", "opencl", WorkerSettings(), Pulse())) as engine:
+    with contextlib.closing(
+        open_engine("autotvm", "opencl", ANY_CUDA, WorkerSettings(), Watchdog())
+    ) as engine:
         planned = engine.call(
-            "plan", 300, operator=parse_layer(layer).model_dump(), target="opencl"
+            300, EngineCalls.plan, operator=parse_layer(layer).model_dump(), target="opencl"
         )
         space = Space(Template.model_validate(planned["templates"][0]))
         points = space.sample(np.random.default_rng(0), 400)
@@ -134,9 +139,9 @@ def test_the_arithmetic_on_gpu_limits_agrees_with_tvm(toolchain, tmp_path, layer
             config, path = space.candidate(point).config, str(tmp_path / "k.so")
             try:
                 builder.call(
-                    "build",
                     300,
-                    operator=None,
+                    EngineCalls.build,
+                    operator={"op": "conv2d"},
                     key=space.template.key,
                     config=config,
                     target="opencl",

@@ -12,20 +12,28 @@ import contextlib
 import importlib.util
 import json
 import os
-import re
 import select
 import signal
 import socket
 import traceback
 from pathlib import Path
-from typing import IO
+from typing import IO, Any, Callable
 
 from tunehub_engines.lifetime import die_with_parent
-from tunehub_engines.protocol import Calls, Json, Refusal, Setup
+from tunehub_engines.protocol import (
+    DeviceFault,
+    EngineCalls,
+    Json,
+    Refusal,
+    RunnerCalls,
+    Setup,
+    cause_of,
+)
+
+Calls = Callable[[str], Any]
+"""Finds the method that answers a call."""
 
 _MARKS = {"autotvm": "autotvm", "metaschedule": "s_tir/meta_schedule"}
-_MOST_ERROR_CHARACTERS = 1500
-_STACK_FRAME = re.compile(r"\s*(\d+: |at /|File \"|Traceback |Stack trace|\[bt\])|\s{4}")
 
 
 def _engine(setup: Setup) -> str:
@@ -44,24 +52,28 @@ def _engine(setup: Setup) -> str:
 
 
 def _load(setup: Setup) -> Calls:
-    calls: Calls = importlib.import_module(f"tunehub_engines.{_engine(setup)}.calls").load(setup)
-    return calls
+    engine: EngineCalls = importlib.import_module(f"tunehub_engines.{_engine(setup)}.calls").Calls(
+        setup
+    )
+    from tunehub_engines.runners.session import Session  # the engine must import TVM first
+
+    session: RunnerCalls = Session(setup)
+    return lambda name: getattr(engine if hasattr(EngineCalls, name) else session, name)
 
 
 def _failure(error: Exception) -> Json:
     if isinstance(error, Refusal):
-        return {"error": str(error), "refused": True}
+        return {"error": str(error), "kind": "refused"}
     traceback.print_exc()
-    # TVM puts its C++ stack in the message, before the cause.
-    lines = [line for line in str(error).splitlines() if not _STACK_FRAME.match(line)]
-    cause = " ".join(" ".join(lines).split()) or " ".join(str(error).split())
-    return {"error": f"{type(error).__name__}: {cause[:_MOST_ERROR_CHARACTERS]}", "refused": False}
+    if isinstance(error, DeviceFault):
+        return {"error": cause_of(error), "kind": "device"}
+    return {"error": f"{type(error).__name__}: {cause_of(error)}", "kind": "failed"}
 
 
 def _answer(calls: Calls, line: str) -> Json:
     request = json.loads(line)
     try:
-        return {"result": calls[request["call"]](**request["arguments"])}
+        return {"result": calls(request["call"])(*request["positional"], **request["named"])}
     except Exception as error:
         return _failure(error)
 

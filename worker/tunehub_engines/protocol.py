@@ -1,12 +1,18 @@
-"""What every engine is told at its start, and how it says that a call failed."""
+"""What the worker may ask of a toolchain's processes, and how those say that a call failed.
+
+Both sides import this, so mypy checks each call against the code that answers it.
+"""
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
-from typing import Any, Callable, Dict
+from typing import Any, Protocol, TypedDict
 
 Json = Any
-Calls = Dict[str, Callable[..., Json]]
+
+_MOST_ERROR_CHARACTERS = 1500
+_STACK_FRAME = re.compile(r"\s*(\d+: |at /|File \"|Traceback |Stack trace|\[bt\])|\s{4}")
 
 
 @dataclass(frozen=True)
@@ -25,3 +31,120 @@ class Refusal(Exception):
 
 class MissingTools(Refusal):
     """A tool, library, driver or device is absent. The message says which, and what to do."""
+
+
+class DeviceFault(Exception):
+    """The device failed before it ran any of the program, so the program is not to blame."""
+
+
+def cause_of(error: Exception) -> str:
+    """An error's message on one line, without the C++ stack that TVM puts before the cause."""
+    lines = [line for line in str(error).splitlines() if not _STACK_FRAME.match(line)]
+    cause = " ".join(" ".join(lines).split()) or " ".join(str(error).split())
+    return cause[:_MOST_ERROR_CHARACTERS]
+
+
+class Tensor(TypedDict):
+    name: str
+    shape: list[int]
+    dtype: str
+
+
+class Step(TypedDict):
+    function: str
+    tensors: list[int]
+    """Its arguments, as positions in the program's tensors. The last is an output."""
+    timed: bool
+    factors: list[int]
+    """Those of its arguments, by position, that its output is known to depend on."""
+
+
+class Program(TypedDict):
+    """A built library, and how to run it. Its last tensors are the outputs."""
+
+    library: str
+    tensors: list[Tensor]
+    steps: list[Step]
+    example: str | None
+    """The file of the `examples.Example` that it is checked with."""
+    constants: str | None
+    """An .npz file of further inputs, which the compiler has worked out."""
+
+
+class BuiltRecord(TypedDict):
+    program: Program
+    entry: Json
+    """The record as the engine stores it, if only TVM can write that."""
+
+
+class Description(TypedDict):
+    """A device, as its driver or the operating system describes it."""
+
+    model: str
+    arch: str
+    target: str
+    peak_flops: float
+    on_host: bool
+    """Whether kernels run on the cores that also compile."""
+    units: int
+    """A GPU's multiprocessors, or the threads that a CPU kernel gets."""
+    limits: dict[str, int]
+    machine: str
+    features: list[str]
+    features_of: dict[str, list[str]]
+    """The instruction sets of each -mcpu that runs here."""
+
+
+class EngineCalls(Protocol):
+    """What an engine does. Only the calls on a model touch the device."""
+
+    def plan(self, operator: Json, target: str) -> Json:
+        """The operator's templates. The first is the one that an untuned build takes."""
+
+    def build(
+        self, operator: Json, key: Json, config: Json, target: str, limits: Json, path: str
+    ) -> Program:
+        """A candidate. One that exceeds the device's limits is refused before it is compiled."""
+
+    def build_record(
+        self, operator: Json, key: Json, config: Json, target: str, fused: bool, path: str
+    ) -> BuiltRecord:
+        """What a user's build makes of a log of this one config, or with no key, of no log.
+
+        With `fused`, a bias and an activation follow the operator. Libraries of one operator that
+        lie in one folder share their example.
+        """
+
+    def extract_model(self, path: str, shapes: Json, target: str) -> Json:
+        """Each workload for which an untuned build warns, and its seconds in one run."""
+
+    def check_model(self, path: str, shapes: Json, target: str, log: Json) -> Json:
+        """Build with the log and without, and compare the outputs and the times."""
+
+
+class RunnerCalls(Protocol):
+    """What is done on the device, whichever engine built the program."""
+
+    def version(self) -> str:
+        """TVM's."""
+
+    def describe(self, threads: int) -> Description:
+        """The process must not fork after this."""
+
+    def start_server(self, folder: str) -> tuple[int, str]:
+        """Serve tvm.rpc until this process is killed. Gives the port and the key."""
+
+    def connect(self, port: int, key: str, on_host: bool) -> None:
+        """Have the calls below reach the device through that server."""
+
+    def measure(self, program: Program, best: float | None) -> float:
+        """Seconds for one run. `best` is the time to beat. Refused if the kernel did not run."""
+
+    def race(self, programs: list[Program], turns: int) -> list[float]:
+        """Seconds for one run of each, timed in turns."""
+
+    def check(self, program: Program) -> list[str]:
+        """Run it on its example. Gives the checks that it passed, or refuses it."""
+
+    def run(self, program: Program, spare_bytes: int) -> None:
+        """Run it once, while so much more of the device's memory is taken."""

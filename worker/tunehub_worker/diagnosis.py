@@ -5,18 +5,20 @@ import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from tunehub_core.devices import DeviceKind
 from tunehub_core.errors import TuneHubError
-from tunehub_core.targets import Target, parse_target
-from tunehub_worker import station as stations
-from tunehub_worker.children import ChildError, Pulse
-from tunehub_worker.engine import Engine
+from tunehub_core.targets import DeviceKind, Target, parse_target
+from tunehub_engines.protocol import RunnerCalls
+from tunehub_worker import hardware, startup, toolchains
+from tunehub_worker.processes.children import ChildError
+from tunehub_worker.processes.engine import PATIENT_SECONDS, Engine
+from tunehub_worker.processes.watchdog import Watchdog
+from tunehub_worker.runner import Runner
 from tunehub_worker.settings import WorkerSettings
+from tunehub_worker.toolchains import Cuda, ToolchainError
 
 _LAYERS = ("conv2d:1x16x14x14,32x16x3x3,padding=1", "dense:32x64,64x64")
-_KINDS: dict[str, DeviceKind] = {"llvm": "cpu", "cuda": "cuda", "rocm": "rocm", "opencl": "opencl"}
 # With no device to ask, TVM would assume an architecture that today's compilers have dropped.
-_STAND_INS = {"cuda": ("arch", "sm_80"), "rocm": ("mcpu", "gfx90a")}
+_ASSUMED = {"cuda": ("arch", "sm_80"), "rocm": ("mcpu", "gfx90a")}
 
 
 @dataclass
@@ -30,50 +32,71 @@ class Diagnosis:
     problems: list[str] = field(default_factory=list)
 
 
-def _try(
+def _cuda(kind: DeviceKind, asked: Target | None, settings: WorkerSettings) -> tuple[Cuda, str]:
+    """The versions that build for the target and, where one can, also suit the device.
+
+    Also what keeps the driver from offering a device, if anything does.
+    """
+    if settings.python:
+        return toolchains.ANY_CUDA, ""
+    arch = asked and asked.get("arch")
+    builds = toolchains.cuda_for(int(arch[3:].rstrip("af"))) if arch else toolchains.ANY_CUDA
+    try:
+        runs = toolchains.ask_driver(kind, settings.index)
+    except ToolchainError as error:
+        return builds, str(error)
+    return tuple(version for version in builds if version in runs) or builds, ""
+
+
+def _runner(
     found: Diagnosis,
     engine: Engine,
     kind: DeviceKind,
     asked: Target | None,
     settings: WorkerSettings,
-) -> None:
-    found.tvm_version = engine.call("version", stations.PATIENT_SECONDS)
-    station, target = None, parse_target(found.target)
+) -> Runner | None:
+    """If there is a device that runs the target, which is then completed for it."""
     try:
-        station = stations.describe(engine, kind, settings)
-        found.device = station.device.name
-        target = station.device.tuning_target(asked)
-        if reason := station.device.why_not(target):
-            found.problems.append(f"{reason}.")
-            station = None
+        runner = startup.find_runner(engine, kind, settings)
     except ChildError as error:
         found.problems.append(str(error))
-        if (stand_in := _STAND_INS.get(kind)) and not target.get(stand_in[0]):
-            target = target.with_option(*stand_in)
-    found.target = str(target)
-    flags = station.build_target(found.target) if station else found.target
+        return None
+    target = runner.device.tuning_target(asked)
+    found.device, found.target = runner.device.name, str(target)
+    if reason := runner.device.why_not(target):
+        found.problems.append(f"{reason}.")
+        return None
+    return runner
+
+
+def _try(found: Diagnosis, engine: Engine, runner: Runner | None) -> None:
+    target = parse_target(found.target)
+    if (assumed := _ASSUMED.get(target.kind)) and not target.get(assumed[0]):
+        found.target = str(target.with_option(*assumed))
+    flags = hardware.build_target(runner.device, found.target) if runner else found.target
     with tempfile.TemporaryDirectory(prefix="tunehub-") as folder:
-        programs = {
-            layer: stations.build_fallback(engine, layer, flags, Path(folder)) for layer in _LAYERS
-        }
+        programs = {layer: engine.build_fallback(layer, flags, Path(folder)) for layer in _LAYERS}
         found.builds = True
-        if station:
-            for layer, program in programs.items():
-                seconds = station.bench.call(
-                    "measure", stations.PATIENT_SECONDS, program=program, best=None
-                )
-                found.milliseconds[layer] = seconds * 1e3
+        if runner:
+            with contextlib.closing(runner):
+                for layer, program in programs.items():
+                    found.milliseconds[layer] = runner.measure(program, None, PATIENT_SECONDS) * 1e3
             found.runs = True
 
 
 def diagnose(target: Target | None, settings: WorkerSettings) -> Diagnosis:
-    kind = _KINDS[target.kind] if target else settings.kind or stations.likely_kinds()[0]
+    kind = target.device_kind if target else settings.kind or startup.likely_kinds()[0]
     found = Diagnosis(str(target or kind.replace("cpu", "llvm")))
     try:
-        with contextlib.closing(
-            stations.open_engine(settings.engine, kind, settings, Pulse())
-        ) as engine:
-            _try(found, engine, kind, target, settings)
+        cuda, no_device = _cuda(kind, target, settings)
+        if no_device:
+            found.problems.append(no_device)
+        engine = startup.open_engine(settings.engine, kind, cuda, settings, Watchdog())
+        with contextlib.closing(engine):
+            found.tvm_version = engine.call(PATIENT_SECONDS, RunnerCalls.version)
+            _try(
+                found, engine, None if no_device else _runner(found, engine, kind, target, settings)
+            )
     except TuneHubError as error:
         found.problems.append(str(error))
     return found

@@ -11,7 +11,7 @@ from tunehub._errors import RequestError, ServerUnavailable
 from tunehub._http import Connection
 from tunehub_core import rounds
 from tunehub_core.trials import Trial
-from tunehub_worker.children import Pulse
+from tunehub_worker.processes.watchdog import Watchdog
 
 logger = logging.getLogger(__name__)
 
@@ -23,8 +23,8 @@ _ANY_ROUND: TypeAdapter[rounds.Round | rounds.ModelRound] = TypeAdapter(
 
 
 class Link:
-    def __init__(self, connection: Connection, hello: rounds.Hello, pulse: Pulse) -> None:
-        self._connection, self.hello, self._pulse = connection, hello, pulse
+    def __init__(self, connection: Connection, hello: rounds.Hello, watchdog: Watchdog) -> None:
+        self._connection, self.hello, self._watchdog = connection, hello, watchdog
         self.give_up_at = float("inf")
         """When a worker that is shutting down stops waiting for the server."""
 
@@ -39,7 +39,7 @@ class Link:
         """Ask until the server answers. Every worker route can be repeated without harm."""
         warned = False
         while True:
-            self._pulse.beat()
+            self._watchdog.feed()
             try:
                 return request()
             except (ServerUnavailable, RequestError) as error:
@@ -87,7 +87,7 @@ class Link:
         def download() -> bytes:
             with destination.open("wb") as file:
                 for chunk in self._connection.download(f"/v1/work/rounds/{round_id}/model"):
-                    self._pulse.check()
+                    self._watchdog.check()
                     file.write(chunk)
             return b""
 

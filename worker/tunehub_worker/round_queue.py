@@ -46,7 +46,7 @@ class RoundWorker(SimpleWorker):
         super().__init__(
             queues, connection=redis, serializer=JSONSerializer, log_job_description=False
         )
-        self._run_round, self._done = run_round, done
+        self._run_round, self._done, self._in_turn = run_round, done, list(self.queues)
 
     def execute_job(self, job: Job, queue: Queue) -> None:
         # RQ's own way would import the function and the callbacks that the job names.
@@ -65,14 +65,14 @@ class RoundWorker(SimpleWorker):
         while not self._done():
             self.heartbeat()
             if found := self._dequeue():
-                self._ordered_queues.sort(key=lambda queue: queue == found[1])  # engines take turns
+                self._in_turn.sort(key=lambda queue: queue == found[1])  # engines take turns
                 return found
         return None
 
     def _dequeue(self) -> tuple[Job, Queue] | None:
         try:
             return Queue.dequeue_any(
-                self._ordered_queues, _WAIT_SECONDS, self.connection, serializer=JSONSerializer
+                self._in_turn, _WAIT_SECONDS, self.connection, serializer=JSONSerializer
             )
         except DequeueTimeout:
             return None

@@ -4,56 +4,84 @@ import logging
 import re
 import shutil
 import tempfile
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
-from tunehub_worker.children import ChildError, Refused, spawn
-from tunehub_worker.station import Station
+from tunehub_engines.protocol import Program, RunnerCalls
+from tunehub_worker.processes.children import ChildError, Refused, spawn
+from tunehub_worker.runner import Runner
+from tunehub_worker.toolchains import Toolchain
 
 logger = logging.getLogger(__name__)
 
 _SECONDS = 60
 _OCLGRIND_ICD = Path("lib/oclgrind/liboclgrind-rt-icd.so")
-_FINDING = re.compile(r"Invalid (?:__\w+__ )?(?:read|write).*")
+_FINDING = re.compile(
+    r"Invalid (?:__\w+__ )?(?:read|write|atomic).*|(?:Out-of-range|Misaligned) .*address.*"
+)
+# Unpadded, allocations lie side by side, and an overrun of one is a valid write to the next.
+_PADDING_BYTES = 4096
 
 
-def _compute_sanitizer(log: str) -> tuple[list[str], dict[str, str]] | None:
-    program = shutil.which("compute-sanitizer")
-    return ([program, "--tool", "memcheck", "--log-file", log], {}) if program else None
+@dataclass(frozen=True)
+class _Sanitizer:
+    prefix: list[str] = field(default_factory=list)
+    variables: dict[str, str] = field(default_factory=dict)
+    all_clear: str = ""
+    """What its log must hold. Without that, it may never have seen the kernel."""
 
 
-def _oclgrind(log: str) -> tuple[list[str], dict[str, str]] | None:
+def _compute_sanitizer(toolchain: Toolchain, log: str) -> _Sanitizer | None:
+    """The host's own if it has one, as that was installed with its driver."""
+    if program := shutil.which("compute-sanitizer"):
+        command = [program]
+    elif packaged := toolchain.find("nvidia/*/bin/compute-sanitizer"):
+        command = [str(packaged), "--injection-path", str(packaged.parents[1] / "lib")]
+    else:
+        return None
+    # A failed driver call is for the program to report: it says nothing of the kernel.
+    options = ["--tool", "memcheck", "--padding", str(_PADDING_BYTES), "--report-api-errors", "no"]
+    return _Sanitizer([*command, *options, "--log-file", log], all_clear="ERROR SUMMARY: 0 errors")
+
+
+def _oclgrind(_: Toolchain, log: str) -> _Sanitizer | None:
     program = shutil.which("oclgrind")
     # It is loaded as an OpenCL driver, because TVM's LLVM aborts under the command itself.
     if not program or not (driver := Path(program).resolve().parents[1] / _OCLGRIND_ICD).exists():
         return None
     # It interprets, far too slowly for a whole operator. Quick mode runs the first and the last
     # work-group, which is where a kernel oversteps.
-    return [], {"OCL_ICD_VENDORS": str(driver), "OCLGRIND_LOG": log, "OCLGRIND_QUICK": "1"}
+    variables = {"OCL_ICD_VENDORS": str(driver), "OCLGRIND_LOG": log, "OCLGRIND_QUICK": "1"}
+    return _Sanitizer(variables=variables)
 
 
 _SANITIZERS = {"cuda": _compute_sanitizer, "opencl": _oclgrind}
 
 
-def passes(station: Station, operator: Any, program: Any) -> bool:
-    """True if a checker ran and found nothing, False if none could run. Refused if it found."""
-    engine, sanitizer = station.engine, _SANITIZERS.get(station.device.kind)
+def passes(runner: Runner, program: Program) -> bool:
+    """True if a checker ran and found nothing, False with no verdict. Refused if it found."""
+    engine, find = runner.engine, _SANITIZERS.get(runner.device.kind)
     with tempfile.NamedTemporaryFile("r", errors="replace") as log:
-        if not (wrapping := sanitizer and sanitizer(log.name)):
+        if not (sanitizer := find and find(engine.toolchain, log.name)):
             return False
-        prefix, variables = wrapping
-        child = spawn(
-            [*prefix, *engine.command, "--once"], engine.environment | variables, engine.pulse
-        )
+        runner.release()
+        command = [*sanitizer.prefix, *engine.command, "--once"]
+        child = spawn(command, engine.environment | sanitizer.variables, engine.watchdog)
+        failure = ""
         try:
-            child.call("run", _SECONDS, operator=operator, program=program)
-            ran = True
+            child.call(_SECONDS, RunnerCalls.run, program, 0)
         except ChildError as error:
-            logger.warning("The sanitizer gave no verdict: %s", error)
-            ran = False
+            failure = str(error)
         finally:
-            child.kill()
-        # Oclgrind's exit status is 0 whatever it finds.
-        if found := _FINDING.search(log.read()):
-            raise Refused(f"the sanitizer found: {found[0]}")
-    return ran
+            child.finish(_SECONDS)  # the summary is written last
+        report = log.read()
+    # Oclgrind's exit status is 0 whatever it finds.
+    if found := _FINDING.search(report):
+        raise Refused(f"the sanitizer found: {found[0]}")
+    if failure or sanitizer.all_clear not in report:
+        said = " ".join(report.replace("=========", "").split())[:500]
+        logger.warning(
+            "The sanitizer gave no verdict: %s", said or failure or "it wrote no summary"
+        )
+        return False
+    return True

@@ -2,10 +2,11 @@
 
 from pathlib import Path
 
-from pydantic import Field, PositiveFloat, PositiveInt, SecretStr
+from pydantic import DirectoryPath, Field, PositiveFloat, PositiveInt, SecretStr
 
 from tunehub._settings import Settings
-from tunehub_core.devices import DeviceKind, DeviceName
+from tunehub_core.devices import DeviceName
+from tunehub_core.targets import DeviceKind
 from tunehub_core.trials import Engine
 
 
@@ -15,6 +16,7 @@ class WorkerSettings(Settings):
     engine: Engine | None = None
     index: int = Field(0, ge=0)
     python: Path | None = None
+    wheels: DirectoryPath | None = None
     device_name: DeviceName | None = None
     threads: PositiveInt | None = None
     builders: PositiveInt | None = None

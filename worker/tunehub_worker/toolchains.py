@@ -1,6 +1,7 @@
 """Toolchains: Python environments that have TVM. The worker's own never does."""
 
 import hashlib
+import json
 import logging
 import os
 import platform
@@ -19,10 +20,16 @@ from tunehub_core.errors import TuneHubError
 logger = logging.getLogger(__name__)
 
 _REQUIREMENTS = Path(__file__).parent / "requirements"
-# Some pinned wheels exist for few Python versions. uv finds or fetches this one.
-_PYTHON = "3.11"
+# Those for which every pin has a wheel. Under another Python, uv finds or fetches the first.
+PYTHONS = ("3.11", "3.12", "3.13")
+_DRIVER_SECONDS = 120
 # The kinds of device that apache-tvm's wheel has a runtime for.
 _METASCHEDULE_KINDS = ("cpu", "cuda")
+
+Cuda = tuple[int, ...]
+"""The major versions of CUDA that would do, the best first."""
+ANY_CUDA: Cuda = (13, 12)
+_OLDEST_ARCH = {13: 75, 12: 50}
 
 
 class ToolchainError(TuneHubError):
@@ -42,6 +49,10 @@ class Toolchain:
         inherited = {k: v for k, v in os.environ.items() if not k.startswith(prefixes)}
         return inherited | {"TOPHUB_LOCATION": "NONE", "OPENBLAS_NUM_THREADS": "1"}
 
+    def find(self, pattern: str) -> Path | None:
+        """A file among its packages."""
+        return next(self.python.parents[1].glob(f"lib/*/site-packages/{pattern}"), None)
+
 
 def own_build(python: Path) -> Toolchain:
     found = shutil.which(python)
@@ -53,41 +64,94 @@ def own_build(python: Path) -> Toolchain:
     return Toolchain(Path(found).absolute())
 
 
-def _uv(*arguments: str | Path) -> None:
+def uv(*arguments: str | Path) -> None:
     # uv draws its own progress on stderr.
-    done = subprocess.run(
-        [find_uv_bin(), *arguments, "--no-config"], stdout=sys.stderr, check=False
-    )
+    done = subprocess.run([find_uv_bin(), "--no-config", *arguments], stdout=sys.stderr)
     if done.returncode:
         raise ToolchainError(
-            "TVM could not be installed; uv's message is above. Check the network and the free "
-            "disk space, or give a TVM of your own with --python."
+            "TVM's packages could not be had; the installer's message is above. Check the network "
+            "and the free disk space. For a host with no network, see `tunehub fetch --help`. "
+            "Or give a TVM of your own with --python."
         )
 
 
 def _interpreter() -> str:
-    return sys.executable if platform.python_version().startswith(f"{_PYTHON}.") else _PYTHON
+    return sys.executable if platform.python_version().rpartition(".")[0] in PYTHONS else PYTHONS[0]
 
 
-def metaschedule_version(kind: str) -> str | None:
-    """The TVM version of its managed toolchain for this kind of device, if there is one."""
-    pin = re.search(r"^apache-tvm==(.+)", (_REQUIREMENTS / "metaschedule.txt").read_text(), re.M)
-    return pin[1] if pin and kind in _METASCHEDULE_KINDS else None
-
-
-def managed(engine: str, kind: str, cache: Path) -> Toolchain:
-    """The pinned toolchain for an engine and a kind of device, installed on first use."""
-    if engine == "metaschedule" and not metaschedule_version(kind):
+def cuda_for(arch: int, driver: int | None = None) -> Cuda:
+    """For a GPU such as 86, under a driver that supports up to a CUDA such as 12040."""
+    if arch < _OLDEST_ARCH[12]:
         raise ToolchainError(
-            f"apache-tvm's wheel has no {kind} runtime. For ROCm, give your own build of TVM with "
-            "--python. Or use the engine autotvm."
+            f"The managed toolchain builds for sm_{_OLDEST_ARCH[12]} and later, not sm_{arch}. "
+            "Name your own TVM build with --python."
         )
-    names = [
-        name for name in (engine, f"{engine}-{kind}") if (_REQUIREMENTS / f"{name}.txt").exists()
-    ]
-    files = [_REQUIREMENTS / f"{name}.txt" for name in names]
+    # A GPU of sm_75 can be asked to run sm_70's code too, which only CUDA 12 builds.
+    versions = sorted(ANY_CUDA, reverse=arch // 10 > 7)
+    return tuple(
+        v for v in versions if arch >= _OLDEST_ARCH[v] and (not driver or driver >= v * 1000)
+    )
+
+
+def ask_driver(kind: str, index: int) -> Cuda:
+    """Raises ToolchainError if there is no such device, which is known before any download."""
+    if kind == "cpu":
+        return ANY_CUDA
+    command = [sys.executable, "-P", "-m", "tunehub_engines.drivers", kind, str(index)]
+    try:
+        output = subprocess.check_output(command, timeout=_DRIVER_SECONDS)
+    except subprocess.SubprocessError:
+        raise ToolchainError(
+            f"The {kind} driver crashed or hung when it was asked for its devices. "
+            "See what its own tools find, or reload it."
+        ) from None
+    answer = json.loads(output.splitlines()[-1])
+    if "missing" in answer:
+        raise ToolchainError(answer["missing"])
+    return cuda_for(**answer["found"]) if answer["found"] else ANY_CUDA
+
+
+def _variant(kind: str, cuda: int) -> str:
+    return f"cuda{cuda}" if kind == "cuda" and cuda != ANY_CUDA[0] else kind
+
+
+def requirements(engine: str, kind: str, cuda: int) -> list[Path]:
+    """The files of pins that make a toolchain. None if there is no such toolchain."""
+    variant = _variant(kind, cuda)
+    if engine == "metaschedule" and variant not in _METASCHEDULE_KINDS:
+        return []
+    names = (engine, f"{engine}-{variant}", f"sanitizer-{variant}")
+    return [path for name in names if (path := _REQUIREMENTS / f"{name}.txt").exists()]
+
+
+def pinned_versions(kind: str, cuda: Cuda) -> dict[str, str]:
+    """The TVM version of each further engine that has a toolchain for this device."""
+    pin = re.search(r"^apache-tvm==(.+)", (_REQUIREMENTS / "metaschedule.txt").read_text(), re.M)
+    served = any(requirements("metaschedule", kind, version) for version in cuda)
+    return {"metaschedule": pin[1]} if pin and served else {}
+
+
+def _folder(files: list[Path], cache: Path) -> Path:
     pins = hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:12]
-    folder = cache.absolute() / "toolchains" / f"{names[-1]}-{pins}"
+    return cache.absolute() / "toolchains" / f"{files[:2][-1].stem}-{pins}"
+
+
+def managed(
+    engine: str, kind: str, cache: Path, cuda: Cuda = ANY_CUDA, wheels: Path | None = None
+) -> Toolchain:
+    """The pinned toolchain for an engine and a kind of device, installed on first use.
+
+    Of the versions of CUDA that would do, one that is installed already comes first.
+    """
+    choices = [files for version in cuda if (files := requirements(engine, kind, version))]
+    if not choices:
+        lack = "needs CUDA 13: sm_75 and driver 580" if kind == "cuda" else f"has no {kind} runtime"
+        raise ToolchainError(
+            f"apache-tvm's wheel {lack}. Give your own build of TVM with --python, "
+            "or use the engine autotvm."
+        )
+    files = max(choices, key=lambda files: (_folder(files, cache) / "complete").exists())
+    folder = _folder(files, cache)
     toolchain = Toolchain(folder / "bin" / "python", folder / "addons")
     # Written last, so that an installation that was cut short is started again.
     complete = folder / "complete"
@@ -101,11 +165,13 @@ def managed(engine: str, kind: str, cache: Path) -> Toolchain:
         folder.parent.mkdir(parents=True, exist_ok=True)
         with filelock.FileLock(f"{folder}.lock"):
             if not usable():
-                logger.info("Installing the %s toolchain into %s (once)", names[-1], folder)
+                logger.info("Installing the %s toolchain into %s (once)", engine, folder)
                 shutil.rmtree(folder, ignore_errors=True)
-                _uv("venv", "--quiet", "--python", _interpreter(), folder)
+                uv("venv", "--quiet", "--python", _interpreter(), folder)
                 wanted = [argument for file in files for argument in ("-r", str(file))]
-                _uv("pip", "install", "--python", toolchain.python, *wanted)
+                if wheels:
+                    wanted += ["--no-index", "--find-links", str(wheels)]
+                uv("pip", "install", "--python", toolchain.python, *wanted)
                 complete.touch()
     except OSError as error:
         raise ToolchainError(

@@ -27,14 +27,16 @@ from tunehub_core.rounds import (
     RoundResult,
     queue_name,
 )
-from tunehub_worker.children import ChildError, Crashed, Pulse, Refused, Stopped
 from tunehub_worker.link import Link
+from tunehub_worker.processes.children import ChildError, Crashed, Refused
+from tunehub_worker.processes.searcher import Searcher
+from tunehub_worker.processes.watchdog import Stopped, Watchdog
 from tunehub_worker.round_queue import RoundWorker
 from tunehub_worker.rounds import confirm, model, plan, search
 from tunehub_worker.rounds.context import Context
-from tunehub_worker.searcher import Searcher
+from tunehub_worker.runner import DeviceUnavailable
 from tunehub_worker.settings import WorkerSettings
-from tunehub_worker.stations import Stations
+from tunehub_worker.startup import Runners
 
 logger = logging.getLogger(__name__)
 
@@ -43,52 +45,59 @@ _ROUNDS: dict[RoundKind, Callable[[Context], RoundResult]] = {
     "search": search.run,
     "confirm": confirm.run,
 }
-# Every wait in the main thread beats far more often, so this long a silence is a hang.
+# Every wait in the main thread feeds the watchdog far more often, so this long a silence is a hang.
 _HUNG_SECONDS = 10
 _REQUEST_SECONDS = 8
 _GRACE_SECONDS = 5
+# The server gives a task up after a few failed rounds, which a short busy spell should not use up.
+_BUSY_DEVICE_SECONDS = 3
 
 
 class Worker:
-    def __init__(self, settings: WorkerSettings, stations: Stations, pulse: Pulse) -> None:
-        self._stations, self._pulse = stations, pulse
+    def __init__(self, settings: WorkerSettings, runners: Runners, watchdog: Watchdog) -> None:
+        self._runners, self._watchdog = runners, watchdog
         host = re.sub(r"[^A-Za-z0-9]+", "-", socket.gethostname()).strip("-")[:60] or "worker"
         hello = Hello.model_validate(
             {
                 "id": f"{host}-{secrets.token_hex(3)}",
-                "device": stations.device,
-                "engines": stations.versions,
+                "device": runners.device,
+                "engines": runners.versions,
             }
         )
         connection = Connection(
             settings.server or "", settings.secret("worker_token"), _REQUEST_SECONDS
         )
-        self._link = Link(connection, hello, pulse)
+        self._link = Link(connection, hello, watchdog)
         self._searcher = Searcher(
-            pulse, secrets.randbits(31) if settings.seed is None else settings.seed
+            watchdog, secrets.randbits(31) if settings.seed is None else settings.seed
         )
-        self._health_file = settings.health_file
+        self._settings, self._health_file = settings, settings.health_file
         self._round: str | None = None
         self._last_error: str | None = None
         self._left = threading.Event()
 
     def _on_signal(self, number: int, _: object) -> None:
-        if self._pulse.drain.is_set() or number == signal.SIGINT:
-            self._pulse.stop.set()
-        self._pulse.drain.set()
-        self._link.give_up_at = time.monotonic() + (
-            0 if self._pulse.stop.is_set() else _GRACE_SECONDS
-        )
+        self._watchdog.interrupted = self._watchdog.draining or number == signal.SIGINT
+        self._watchdog.draining = True
+        grace = 0 if self._watchdog.interrupted else _GRACE_SECONDS
+        self._link.give_up_at = time.monotonic() + grace
 
     def _keep_beating(self) -> None:
+        last_failure = None
         while not self._left.wait(HEARTBEAT_SECONDS):
-            hung = time.monotonic() - self._pulse.last_beat > _HUNG_SECONDS
+            hung = time.monotonic() - self._watchdog.last_fed > _HUNG_SECONDS
             current = None if hung else self._round
-            with contextlib.suppress(TuneHubError):
+            try:
                 reply = self._link.heartbeat(Heartbeat(round=current, error=self._last_error))
-                if reply.stop and current == self._round:
-                    self._pulse.stop.set()
-                self._show_health()
+            except Exception as error:  # the next one must be sent whatever became of this one
+                if str(error) != last_failure:
+                    logger.warning("A heartbeat failed: %s", error)
+                last_failure = str(error)
+                continue
+            last_failure = None
+            if reply.stop and current == self._round:
+                self._watchdog.round_is_unwanted = True
+            self._show_health()
 
     def _show_health(self) -> None:
         try:
@@ -100,16 +109,24 @@ class Worker:
 
     def _perform(self, spec: Round | ModelRound) -> RoundResult:
         if isinstance(spec, ModelRound):
-            return model.run(spec, self._stations.of(spec.engine), self._link, self._pulse)
-        station = self._stations.of(spec.task.engine)
+            return model.run(spec, self._runners.of(spec.engine), self._link, self._watchdog)
+        runner = self._runners.of(spec.task.engine)
         with tempfile.TemporaryDirectory(prefix="tunehub-") as folder:
-            context = Context(spec, station, self._link, self._searcher, self._pulse, Path(folder))
+            context = Context(
+                spec,
+                self._settings,
+                runner,
+                self._link,
+                self._searcher,
+                self._watchdog,
+                Path(folder),
+            )
             with contextlib.closing(context):
                 return _ROUNDS[spec.kind](context)
 
     def _run_round(self, round_id: str) -> None:
-        self._pulse.beat()
-        self._pulse.stop.clear()
+        self._watchdog.feed()
+        self._watchdog.round_is_unwanted = False
         spec = self._link.claim(round_id)
         if spec is None:
             return
@@ -125,6 +142,8 @@ class Worker:
                 known = isinstance(error, TuneHubError | OSError)
                 logger.warning("The round failed: %s", error, exc_info=not known)
                 self._last_error = (str(error) if known else repr(error))[:4000]
+                if isinstance(error, DeviceUnavailable):
+                    self._watchdog.sleep(_BUSY_DEVICE_SECONDS)
                 # Planning gives the same error every time, unless its process died.
                 settled = (
                     spec.kind == "plan"
@@ -135,18 +154,18 @@ class Worker:
                     error=self._last_error, hopeless=settled or isinstance(error, Refused)
                 )
             finally:
-                self._stations.free_device()
+                self._runners.release()
             try:
                 self._link.finish(round_id, result)
             finally:
                 self._round = None
 
     def _take_rounds(self, redis_url: str) -> None:
-        device, versions = self._stations.device.name, self._stations.versions
+        device, versions = self._runners.device.name, self._runners.versions
         queues = [queue_name(engine, version, device) for engine, version in versions.items()]
         with Redis.from_url(redis_url, socket_connect_timeout=_REQUEST_SECONDS) as redis:
             try:
-                RoundWorker(queues, redis, self._run_round, self._pulse.drain.is_set).work(
+                RoundWorker(queues, redis, self._run_round, lambda: self._watchdog.draining).work(
                     logging_level="WARNING"
                 )
             except RedisError as error:
@@ -163,11 +182,12 @@ class Worker:
             threading.Thread(target=self._keep_beating, daemon=True).start()
             while True:
                 self._take_rounds(welcome.redis_url)
-                if self._pulse.drain.wait(1):
+                self._watchdog.sleep(1)
+                if self._watchdog.draining:
                     break
                 welcome = self._link.register()  # the queue may have moved
         except TuneHubError:
-            if not self._pulse.drain.is_set():
+            if not self._watchdog.draining:
                 raise
         finally:
             self._left.set()
@@ -177,9 +197,9 @@ class Worker:
 
 
 def run_worker(settings: WorkerSettings) -> None:
-    pulse = Pulse()
-    with contextlib.closing(Stations(settings, pulse)) as stations:
-        device = stations.device
-        engines = " and ".join(f"{name} (TVM {v})" for name, v in stations.versions.items())
+    watchdog = Watchdog()
+    with contextlib.closing(Runners(settings, watchdog)) as runners:
+        device = runners.device
+        engines = " and ".join(f"{name} (TVM {v})" for name, v in runners.versions.items())
         logger.info("Using %s (%s) with %s", device.name, device.model, engines)
-        Worker(settings, stations, pulse).run()
+        Worker(settings, runners, watchdog).run()

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from tunehub._cli import doctor, inspect, jobs, logs, services, tune
+from tunehub._cli import doctor, fetch, inspect, jobs, logs, services, tune
 from tunehub._cli.console import stderr
 from tunehub._embedded import ChildGaveUp
 from tunehub._errors import RequestError
@@ -25,6 +25,7 @@ for command in (
     jobs.status,
     jobs.cancel,
     doctor.doctor,
+    fetch.fetch,
     services.backup,
 ):
     app.command()(command)

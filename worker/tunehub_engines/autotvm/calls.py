@@ -1,43 +1,41 @@
-"""What the worker may ask of this engine."""
+"""The AutoTVM engine, as `protocol.EngineCalls` describes an engine."""
 
 from __future__ import annotations
 
-import functools
 from pathlib import Path
 
-import tvm
-
-from tunehub_engines import confinement, host_cpu, rpc
-from tunehub_engines.autotvm import candidates, gpu, planning, preparation, verification
-from tunehub_engines.protocol import Calls, Json, Setup
+from tunehub_engines.autotvm import candidates, gpu, planning, preparation, records
+from tunehub_engines.confinement import confined
+from tunehub_engines.protocol import BuiltRecord, EngineCalls, Json, Program, Setup
 
 
-def _describe(setup: Setup, threads: int) -> Json:
-    found = (
-        host_cpu.describe(threads) if setup.kind == "cpu" else gpu.describe(setup.kind, setup.index)
-    )
-    return {**found, "tvm_version": tvm.__version__}
+class Calls(EngineCalls):
+    def __init__(self, setup: Setup) -> None:
+        self._setup = setup
+        preparation.prepare(managed=setup.addons is not None)
+        if setup.kind != "cpu":
+            gpu.enable(setup.kind, Path(setup.addons) if setup.addons else None)
 
+    def plan(self, operator: Json, target: str) -> Json:
+        return planning.plan(operator, target)
 
-def _on_model(setup: Setup, call: str, **arguments: Json) -> Json:
-    # Imported late, so that a user's own TVM with another ONNX importer still tunes operators.
-    from tunehub_engines.autotvm import models
+    def build(
+        self, operator: Json, key: Json, config: Json, target: str, limits: Json, path: str
+    ) -> Program:
+        return candidates.build(operator, key, config, target, limits, path)
 
-    return confinement.confined(lambda: getattr(models, call)(setup, **arguments))
+    def build_record(
+        self, operator: Json, key: Json, config: Json, target: str, fused: bool, path: str
+    ) -> BuiltRecord:
+        return {"program": records.build(operator, key, config, target, fused, path), "entry": None}
 
+    def extract_model(self, path: str, shapes: Json, target: str) -> Json:
+        # Imported late, so that a user's own TVM with another ONNX importer still tunes operators.
+        from tunehub_engines.autotvm import models
 
-def load(setup: Setup) -> Calls:
-    preparation.prepare(managed=setup.addons is not None)
-    if setup.kind != "cpu":
-        gpu.enable(setup.kind, Path(setup.addons) if setup.addons else None)
-    return {
-        "version": lambda: tvm.__version__,
-        "describe": functools.partial(_describe, setup),
-        "plan": planning.plan,
-        "build": candidates.build,
-        "build_and_check": functools.partial(verification.build_and_check, setup),
-        "run": functools.partial(verification.run, setup),
-        "extract_model": functools.partial(_on_model, setup, "extract"),
-        "check_model": functools.partial(_on_model, setup, "check"),
-        **rpc.calls(setup),
-    }
+        return confined(lambda: models.extract(self._setup, path, shapes, target))
+
+    def check_model(self, path: str, shapes: Json, target: str, log: Json) -> Json:
+        from tunehub_engines.autotvm import models
+
+        return confined(lambda: models.check(self._setup, path, shapes, target, log))

@@ -8,9 +8,9 @@ import tvm
 from tvm import autotvm
 from tvm.autotvm.task.space import ConfigEntity
 
-from tunehub_engines import linking
+from tunehub_engines import linking, programs
 from tunehub_engines.autotvm import templates
-from tunehub_engines.protocol import Json, Refusal
+from tunehub_engines.protocol import Json, Program, Refusal
 
 _FUNCTION = "candidate"
 _AFTER_LOOPS_ARE_BOUND = 2
@@ -26,8 +26,18 @@ def _limit_check(limits: Json, exceeded: list[bool]) -> Any:
     return tvm.tir.transform.prim_func_pass(check, opt_level=0)
 
 
-def build(operator: Json, key: Json, config: Json, target: str, limits: Json, path: str) -> Json:
-    """Give the program. A config that the device cannot launch is refused before it is compiled."""
+def _skipped_stages(schedule: Any) -> list[Any]:
+    """The packing that a template leaves out while it is tuned, as a model does that elsewhere."""
+    return [
+        stage.op
+        for stage in schedule.stages
+        for attributes in stage.iter_var_attrs.values()
+        if any(key.value == "debug_skip_region" for key in attributes.pragma_keys)
+        and stage.op.input_tensors
+    ]
+
+
+def build(operator: Json, key: Json, config: Json, target: str, limits: Json, path: str) -> Program:
     entity = ConfigEntity.from_json_dict({"index": -1, "code_hash": None, "entity": config})
     tvm_target = tvm.target.Target(target)
     exceeded: list[bool] = []
@@ -37,6 +47,9 @@ def build(operator: Json, key: Json, config: Json, target: str, limits: Json, pa
     with tvm_target, tvm.transform.PassContext(config={"tir.add_lower_pass": passes}):
         with autotvm.task.ApplyConfig(entity):
             schedule, arguments = templates.instantiate(key)
+        # As arguments these hold our values. A GPU would otherwise time whatever its memory held.
+        skipped = _skipped_stages(schedule) if tvm_target.kind.name != "llvm" else []
+        arguments = [*(op.output(0) for op in skipped), *arguments]
         if not entity.valid():
             raise Refusal(f"the template refuses this config: {'; '.join(entity.errors)}")
         try:
@@ -48,5 +61,7 @@ def build(operator: Json, key: Json, config: Json, target: str, limits: Json, pa
                 ) from None
             raise
     linking.export(module, path)
-    call = {"function": _FUNCTION, "arguments": templates.signature(arguments)}
-    return {"library": path, "calls": [call]}
+    unread = {tensor for op in skipped for tensor in op.input_tensors}
+    factors = [n for n, tensor in enumerate(arguments[:-1]) if tensor not in unread]
+    known = factors if programs.has_reference(operator) else []
+    return programs.of_function(path, _FUNCTION, templates.signature(arguments), known)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import json
 from typing import Any
 
@@ -11,7 +10,9 @@ from tvm import autotvm, relay
 from tvm.autotvm.task.space import ConfigEntity, FallbackConfigEntity
 
 from tunehub_engines.autotvm import functions, templates
-from tunehub_engines.protocol import Json, Refusal
+from tunehub_engines.protocol import Json, Refusal, cause_of
+
+_MOST_NOTE_CHARACTERS = 2000
 
 # A plan needs only Relay's look-ups. These have nothing to do in a lone operator, or come after.
 _NEEDLESS_PASSES = [
@@ -69,10 +70,10 @@ def _ask_relay(operator: Json, target: Any) -> tuple[list[Any], Any]:
     passes = tvm.transform.PassContext(opt_level=3, disabled_pass=_NEEDLESS_PASSES)
     with templates.Watch() as watch, passes:
         relay.vm.VMCompiler().lower(functions.bare(operator), target=target)
-    # A record for the original covers its twin. Where Relay rewrites a layout and hands nothing
-    # on, as for x86's int8 dense, the rewritten workload is the one that needs the record.
-    used = [workload for workload, _ in watch.used if workload not in watch.twins]
-    return [w for w in watch.weighed if w not in watch.twins], used[0] if used else None
+    # A record for the original covers the rewritten workload. Where Relay rewrites a layout and
+    # hands nothing on, as for x86's int8 dense, the rewritten one needs the record.
+    used = [workload for workload, _ in watch.used if workload not in watch.rewritten]
+    return [w for w in watch.weighed if w not in watch.rewritten], used[0] if used else None
 
 
 def plan(operator: Json, target: str) -> Json:
@@ -89,9 +90,12 @@ def plan(operator: Json, target: str) -> Json:
             "no warning for it and there is nothing to tune. On x86, convert NHWC to NCHW."
         )
     found = [_describe(default, tvm_target)]
+    left_out = []
     for workload in weighed:
         if workload[0] != default[0]:
-            # Relay offers some templates for shapes that they then refuse.
-            with contextlib.suppress(Exception):
+            try:
                 found.append(_describe(workload, tvm_target))
-    return {"templates": found}
+            except Exception as error:  # Relay offers some templates shapes that they then refuse.
+                cause = f"{type(error).__name__}: {cause_of(error)}"
+                left_out.append(f"{workload[0]} is left out, as it fails on this shape: {cause}")
+    return {"templates": found, "note": " ".join(left_out)[:_MOST_NOTE_CHARACTERS] or None}

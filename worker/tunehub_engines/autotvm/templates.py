@@ -16,14 +16,17 @@ def as_workload(key: Json) -> Any:
 
 
 def instantiate(key: Json) -> tuple[Any, list[Any]]:
-    """The schedule and arguments of a template, under the current target and dispatch context."""
+    """A template's schedule, and its arguments with the output last.
+
+    It follows the current target and dispatch context.
+    """
     if key[0] not in TASK_TABLE:
         raise Refusal(
             f"TVM has no built-in template {key[0]!r}. A template of your own is code, "
             "which TuneHub does not run: tune it with AutoTVM in your own process."
         )
-    schedule, arguments = TASK_TABLE[key[0]](*as_workload(key[1:]))
-    return schedule, arguments
+    schedule, (output, *inputs) = TASK_TABLE[key[0]](*as_workload(key[1:]))
+    return schedule, [*inputs, output]
 
 
 def signature(arguments: list[Any]) -> Json:
@@ -37,7 +40,7 @@ class Watch(DispatchContext):  # type: ignore[misc]
         super().__init__()
         self.weighed: list[Any] = []
         self.used: list[tuple[Any, Any]] = []
-        self.twins: list[Any] = []
+        self.rewritten: list[Any] = []
         """Workloads after layout rewriting, to which Relay hands the config of the original."""
 
     def query(self, target: Any, workload: Any) -> Any:
@@ -50,5 +53,5 @@ class Watch(DispatchContext):  # type: ignore[misc]
         return config
 
     def update(self, target: Any, workload: Any, config: Any) -> None:
-        self.twins.append(workload)
+        self.rewritten.append(workload)
         self._old_ctx.update(target, workload, config)

@@ -1,51 +1,45 @@
-"""What the worker may ask of this engine. TVM is imported late, once CUDA is in place."""
+"""The MetaSchedule engine, as `protocol.EngineCalls` describes an engine.
+
+TVM is imported late, once CUDA is in place.
+"""
 
 from __future__ import annotations
 
-import functools
-
-from tunehub_engines import confinement
+from tunehub_engines.confinement import confined
 from tunehub_engines.metaschedule import cuda
-from tunehub_engines.protocol import Calls, Json, Refusal, Setup
+from tunehub_engines.protocol import BuiltRecord, EngineCalls, Json, Program, Refusal, Setup
 
 
-def _describe(setup: Setup, threads: int) -> Json:
-    import tvm
+class Calls(EngineCalls):
+    def __init__(self, setup: Setup) -> None:
+        if setup.kind == "opencl":
+            raise Refusal("MetaSchedule is served on cpu, cuda and rocm. Use AutoTVM for OpenCL.")
+        if setup.kind == "cuda":
+            if setup.addons:
+                cuda.provide_toolkit()
+            cuda.compile_without_driver()
+        from tunehub_engines.metaschedule import candidates, models, preparation, records, sketches
 
-    from tunehub_engines import gpus, host_cpu
+        preparation.prepare()
+        self._setup, self._sketches, self._models = setup, sketches, models
+        self._candidates, self._records = candidates, records
 
-    if setup.kind == "cpu":
-        found = host_cpu.describe(threads)
-    elif setup.kind == "cuda":
-        found = gpus.describe_cuda(setup.index, managed=setup.addons is not None)
-    else:
-        found = gpus.describe_rocm(setup.index)
-    return {**found, "tvm_version": tvm.__version__}
+    def plan(self, operator: Json, target: str) -> Json:
+        return self._sketches.plan(operator, target)
 
+    def build(
+        self, operator: Json, key: Json, config: Json, target: str, limits: Json, path: str
+    ) -> Program:
+        # The target holds the device's limits, and the sketch is held to them.
+        return self._candidates.build(operator, key, config, target, path)
 
-def load(setup: Setup) -> Calls:
-    if setup.kind == "opencl":
-        raise Refusal("MetaSchedule is served on cpu, cuda and rocm. Use AutoTVM for OpenCL.")
-    if setup.kind == "cuda":
-        if setup.addons:
-            cuda.provide_toolkit()
-        cuda.compile_without_driver()
-    import tvm
+    def build_record(
+        self, operator: Json, key: Json, config: Json, target: str, fused: bool, path: str
+    ) -> BuiltRecord:
+        return self._records.build(operator, key, config, target, fused, path)
 
-    from tunehub_engines import rpc
-    from tunehub_engines.metaschedule import candidates, models, preparation, sketches, verification
+    def extract_model(self, path: str, shapes: Json, target: str) -> Json:
+        return confined(lambda: self._models.extract(self._setup, path, shapes, target))
 
-    preparation.prepare()
-    return {
-        "version": lambda: tvm.__version__,
-        "describe": functools.partial(_describe, setup),
-        "plan": sketches.plan,
-        "build": candidates.build,
-        "build_and_check": functools.partial(verification.build_and_check, setup),
-        "run": functools.partial(verification.run, setup),
-        "extract_model": lambda **given: confinement.confined(
-            lambda: models.extract(setup, **given)
-        ),
-        "check_model": lambda **given: confinement.confined(lambda: models.check(setup, **given)),
-        **rpc.calls(setup),
-    }
+    def check_model(self, path: str, shapes: Json, target: str, log: Json) -> Json:
+        return confined(lambda: self._models.check(self._setup, path, shapes, target, log))

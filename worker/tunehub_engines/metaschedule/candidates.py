@@ -6,23 +6,26 @@ from typing import Any
 
 import tvm
 
-from tunehub_engines import linking
+from tunehub_engines import linking, programs
 from tunehub_engines.metaschedule import functions, sketches
-from tunehub_engines.protocol import Json
+from tunehub_engines.protocol import Json, Program
 
 FUNCTION = "kernel"
 
 
-def program_of(module: Any, target: Any, path: str) -> Json:
+def export(module: Any, target: Any, path: str) -> None:
     """Compile a module of one scheduled function."""
     function = module["main"].with_attr("global_symbol", FUNCTION)
     with target, tvm.transform.PassContext(opt_level=3):
         linking.export(tvm.tirx.build(function, target=target), path)
-    call = {"function": FUNCTION, "arguments": functions.signature(module)}
-    return {"library": path, "calls": [call]}
 
 
-def build(operator: Json, key: Json, config: Json, target: str, limits: Json, path: str) -> Json:
-    """Give the program. The target holds the device's limits, and the sketch is held to them."""
+def program_of(operator: Json, module: Any, target: Any, path: str) -> Program:
+    export(module, target, path)
+    factors = [0, 1] if programs.has_reference(operator) else []
+    return programs.of_function(path, FUNCTION, functions.signature(module), factors)
+
+
+def build(operator: Json, key: Json, config: Json, target: str, path: str) -> Program:
     space = sketches.design_space(operator, target)
-    return program_of(space.applied(key[0], config), space.target, path)
+    return program_of(operator, space.applied(key[0], config), space.target, path)

@@ -16,8 +16,8 @@ from tvm.s_tir import meta_schedule as ms
 
 from tunehub_engines import comparison, linking, onnx_files, reference
 from tunehub_engines.metaschedule import candidates, functions, sketches, targets
-from tunehub_engines.offsets import on_device
 from tunehub_engines.protocol import Json, Refusal, Setup
+from tunehub_engines.runners.offsets import on_device
 
 _NAME_CHARACTERS = 100
 # One disturbance must not make a short kernel look like a model's most costly one.
@@ -54,11 +54,11 @@ def _kernel(task: Any) -> Json:
 
 
 def _untuned_seconds(module: Any, target: Any, device: Any, path: str) -> float:
-    program = candidates.program_of(sketches.untuned(module, target).mod, target, path)
+    candidates.export(sketches.untuned(module, target).mod, target, path)
     random = np.random.default_rng(0)
     arrays = [
         on_device(reference.harmless_values(random, *tensor), device)
-        for tensor in program["calls"][0]["arguments"]
+        for tensor in functions.signature(module)
     ]
     timer = tvm.runtime.load_module(path).time_evaluator(candidates.FUNCTION, device, 1, 1, 1)
     times = [timer(*arrays).mean]

@@ -1,211 +1,144 @@
 """A confirm round: verifies the best config of each template, and races them with the fallback.
 
-Everything here is built as its user will build it, fused, in a process that has seen nothing else.
+Everything here is built as its user will build it, in a process that has seen nothing else.
 """
 
 import itertools
 from collections import deque
-from dataclasses import dataclass
-from typing import Any
 
-from tunehub_core.rounds import Rejection, RoundResult
-from tunehub_core.trials import Candidate, Check, Record
+from tunehub_core.rounds import RoundResult
+from tunehub_core.trials import Candidate
+from tunehub_engines.protocol import EngineCalls
 from tunehub_worker import sanitizers
-from tunehub_worker.children import Child, ChildError, Crashed, Refused, wait_for_any
+from tunehub_worker.processes.children import Child, ChildError, Crashed, TimedOut, wait_for_any
+from tunehub_worker.processes.engine import PATIENT_SECONDS
 from tunehub_worker.rounds.context import Context
-from tunehub_worker.search import layouts
-from tunehub_worker.search.space import Space
-from tunehub_worker.station import PATIENT_SECONDS
+from tunehub_worker.rounds.verdict import Finalist, Verdict
 
 # Of each template's trials, so many may fail verification before it is given up.
 _MOST_FINALISTS = 4
-# A smaller gain may be noise, and then TVM's own config is the safer record.
-_LEAST_GAIN = 1.01
 _FRONT_RUNNERS, _CLOSE = 3, 1.08
 _RACE_TURNS = 7
 
 
-@dataclass
-class _Finalist:
-    candidate: Candidate | None
-    """None for the untuned build, where the fallback fails as a record."""
-    program: Any = None
-    checks: tuple[Check, ...] = ()
-    entry: Any = None
-    error: str | None = None
-    seconds: float = 0
-    crashes: int = 0
-
-    def record(self, fallback: Candidate) -> Record:
-        assert self.candidate is not None
-        return Record(
-            candidate=self.candidate,
-            seconds=self.seconds,
-            checks=[*self.checks, "retimed"],
-            is_fallback=self.candidate == fallback,
-            entry=self.entry,
-        )
-
-
 class _Confirmation:
     def __init__(self, context: Context) -> None:
-        self._context, self._station, self._task = context, context.station, context.round.task
-        self._operator = self._task.subject
+        self._context, self._runner, self._task = context, context.runner, context.round.task
         self._templates = {template.name: template for template in self._task.templates}
-        self._fallback = Space(self._task.templates[0]).fallback()
-        self._rejections: list[Rejection] = []
-
-    def _burdened(self, candidate: Candidate, seconds: float) -> float:
-        return seconds * layouts.handicap(self._templates[candidate.template], candidate.config)
-
-    def _standings(self) -> list[tuple[float, Candidate]]:
-        good = (t for t in self._context.round.trials if t.outcome == "ok" and t.seconds)
-        scored = ((self._burdened(t.candidate, t.seconds or 0), t.candidate) for t in good)
-        return sorted(scored, key=lambda pair: pair[0])
-
-    def _contenders(self, template: str) -> list[Candidate]:
-        ranked = [candidate for _, candidate in self._standings() if candidate.template == template]
-        return ranked[:_MOST_FINALISTS]
+        self._verdict = Verdict(context.round)
+        good = (t for t in context.round.trials if t.outcome == "ok" and t.seconds)
+        scored = ((self._verdict.cost(t.candidate, t.seconds or 0), t.candidate) for t in good)
+        self._standings = sorted(scored, key=lambda pair: pair[0])
 
     def _front_runners(self) -> list[Candidate]:
         """Trials so close to the best that noise or fusion may have decided their order."""
-        in_a_hurry = not self._context.round.seconds
-        standings = self._standings()[: 1 if in_a_hurry else _FRONT_RUNNERS]
+        standings = self._standings[: _FRONT_RUNNERS if self._context.round.seconds else 1]
         return [candidate for score, candidate in standings if score < standings[0][0] * _CLOSE]
 
-    def _send_build(self, finalist: _Finalist) -> Child:
+    def _send_build(self, finalist: Finalist, fused: bool) -> Child:
         candidate, child = finalist.candidate, self._context.fork()
         child.send(
-            "build_and_check",
             PATIENT_SECONDS,
-            operator=self._operator,
+            EngineCalls.build_record,
+            operator=self._task.subject,
             key=candidate and self._templates[candidate.template].key,
             config=candidate and candidate.config,
             target=self._context.target,
+            fused=fused,
             path=self._context.library_path(),
         )
         return child
 
-    def _verify(self, finalists: list[_Finalist]) -> None:
-        """Give each finalist its program and checks, or its error."""
-        waiting, running = deque(finalists), dict[Child, _Finalist]()
-        while waiting or running:
-            while waiting and len(running) < self._station.builders:
+    def _check(self, finalist: Finalist) -> None:
+        assert finalist.built
+        program = finalist.built["program"]
+        try:
+            if finalist.candidate is None:
+                # Right or wrong, it is the time to beat if it runs.
+                self._runner.measure(program, None, PATIENT_SECONDS)
+                return
+            finalist.checks = ["picked", *self._runner.check(program)]
+            if sanitizers.passes(self._runner, program):
+                finalist.checks.append("sanitizer")
+        except ChildError as error:
+            finalist.failure = error
+
+    def _verify(self, finalists: list[Finalist], fused: bool) -> None:
+        """Give each its program and checks, or its error. Only one is on the device at a time."""
+        waiting, building = deque(finalists), dict[Child, Finalist]()
+        built: deque[Finalist] = deque()
+        crashed: set[Finalist] = set()
+        while waiting or building or built:
+            while waiting and len(building) < self._context.builders:
                 finalist = waiting.popleft()
-                running[self._send_build(finalist)] = finalist
-            for child in wait_for_any(list(running), self._context.pulse):
-                finalist = running.pop(child)
+                building[self._send_build(finalist, fused)] = finalist
+            if built:
+                self._check(built.popleft())
+            for child in wait_for_any(
+                list(building), self._context.watchdog, block=bool(building) and not built
+            ):
+                finalist = building.pop(child)
                 try:
-                    answer = child.receive()
-                    finalist.program, finalist.checks = answer["program"], tuple(answer["checks"])
-                    finalist.entry = answer.get("entry")
+                    finalist.built = child.receive()
+                    built.append(finalist)
                 except ChildError as error:
-                    finalist.crashes += 1
                     # The first death may have been someone else's doing.
-                    if isinstance(error, Crashed) and finalist.crashes == 1:
+                    if isinstance(error, Crashed) and finalist not in crashed:
+                        crashed.add(finalist)
                         waiting.append(finalist)
                     else:
-                        finalist.error = str(error)
+                        finalist.failure = error
                 child.kill()
-        for finalist in finalists:
-            if finalist.candidate and not finalist.error:
-                self._sanitize(finalist)
-            if finalist.candidate and finalist.error:
-                self._rejections.append(
-                    Rejection(candidate=finalist.candidate, reason=finalist.error)
-                )
 
-    def _sanitize(self, finalist: _Finalist) -> None:
-        try:
-            if sanitizers.passes(self._station, self._operator, finalist.program):
-                finalist.checks += ("sanitizer",)
-        except Refused as error:
-            finalist.error = str(error)
-
-    def _race(self, finalists: list[_Finalist]) -> None:
-        programs = [finalist.program for finalist in finalists]
-        times = self._station.bench.call(
-            "race", PATIENT_SECONDS, programs=programs, turns=_RACE_TURNS
-        )
-        for finalist, seconds in zip(finalists, times, strict=True):
-            finalist.seconds = seconds
-
-    def _qualify(self) -> list[_Finalist]:
+    def _qualify(self, fused: bool) -> list[Finalist]:
         """Verify the fallback, which comes first, and the best of each template.
 
         The next best of a template is tried only in place of one that fails.
         """
-        contenders = {name: self._contenders(name) for name in self._templates}
+        contenders = [
+            [candidate for _, candidate in self._standings if candidate.template == name]
+            for name in self._templates
+        ]
         # What is published now competes too, so that more search never gives a slower record.
         published = [record.candidate for record in self._context.round.records]
-        called = [self._fallback, *published, *self._front_runners()]
-        finalists: dict[str, _Finalist] = {}
+        called = [self._verdict.fallback, *published, *self._front_runners()]
+        finalists: dict[str, Finalist] = {}
 
         def has_failed(candidate: Candidate) -> bool:
             return candidate.id in finalists and finalists[candidate.id].error is not None
 
         while True:
-            for ranked in contenders.values():
-                called += itertools.islice(itertools.filterfalse(has_failed, ranked), 1)
-            entrants = {c.id: _Finalist(c) for c in called if c.id not in finalists}
+            for ranked in contenders:
+                untested = itertools.filterfalse(has_failed, ranked[:_MOST_FINALISTS])
+                called += itertools.islice(untested, 1)
+            entrants = {c.id: Finalist(c) for c in called if c.id not in finalists}
             if not entrants:
                 return list(finalists.values())
-            self._verify(list(entrants.values()))
+            self._verify(list(entrants.values()), fused)
             finalists |= entrants
 
+    def _untuned(self, fused: bool) -> Finalist:
+        self._verify([untuned := Finalist(None)], fused)
+        if isinstance(untuned.failure, TimedOut):
+            # It may well work, given longer, and then a record would have to beat it.
+            raise ChildError(f"The untuned build could not be timed: {untuned.error}.")
+        return untuned
+
     def run(self) -> RoundResult:
-        finalists = self._qualify()
+        finalists, fused = self._qualify(fused=True), True
         # An engine refuses the fallback as a record unless that is as fast as the untuned kernel,
         # which then needs no build of its own.
-        baseline = finalists[0]
-        if baseline.error:
-            finalists.insert(0, baseline := _Finalist(None))
-            self._verify([baseline])
-        sound = [finalist for finalist in finalists if not finalist.error]
-        if sound:
-            self._race(sound)
-        return self._result(self._winners(sound, baseline), baseline)
-
-    def _winners(self, sound: list[_Finalist], baseline: _Finalist) -> list[_Finalist]:
-        """The fastest of each template. The default template's must beat the baseline."""
-        winners: dict[str, _Finalist] = {}
-        entries = [(finalist, finalist.candidate) for finalist in sound if finalist.candidate]
-        for finalist, candidate in sorted(
-            entries, key=lambda e: self._burdened(e[1], e[0].seconds)
-        ):
-            seconds = self._burdened(candidate, finalist.seconds)
-            gains = baseline.error or seconds * _LEAST_GAIN <= baseline.seconds
-            if gains or finalist is baseline or candidate.template != self._fallback.template:
-                winners.setdefault(candidate.template, finalist)
-        return list(winners.values())
-
-    def _result(self, winners: list[_Finalist], baseline: _Finalist) -> RoundResult:
-        result = RoundResult(rejections=self._rejections, fallback_seconds=baseline.seconds or None)
-        if baseline.error:
-            result.note = (
-                f"TVM's fallback fails here, so there is no speed-up to show: {baseline.error}"
-            )
-        # Any record beats an untuned template, so a slower sibling alone would be picked.
-        fastest = min((finalist.seconds for finalist in winners), default=None)
-        if fastest is not None and (baseline.error or fastest <= baseline.seconds):
-            result.records = [finalist.record(self._fallback) for finalist in winners]
-            return result
-        of_fallback = [r.reason for r in self._rejections if r.candidate == self._fallback]
-        of_others = [r.reason for r in self._rejections if r.candidate != self._fallback]
-        if fastest is None:
-            result.error = f"No config passed verification: {[*of_others, *of_fallback][0]}"
-        else:
-            cause = "No config beats TVM's fallback, and that one fails as a record"
-            result.error = f"{cause}: {of_fallback[0]}"
-            # Rejecting what is published withdraws it.
-            rejected = [rejection.candidate for rejection in self._rejections]
-            result.rejections += [
-                Rejection(candidate=record.candidate, reason="it is slower than the untuned kernel")
-                for record in self._context.round.records
-                if record.candidate not in rejected
-            ]
-        result.hopeless = True
-        return result
+        baseline = self._untuned(fused=True) if finalists[0].error else finalists[0]
+        # batch_matmul_tensorcore cannot be fused with a bias, but a model can have it without one.
+        if not baseline.built and not (bare := self._untuned(fused=False)).error:
+            finalists, fused = self._qualify(fused=False), False
+            baseline = bare if finalists[0].error else finalists[0]
+        racing = [f for f in dict.fromkeys([baseline, *finalists]) if f.built and not f.error]
+        programs = [finalist.built["program"] for finalist in racing if finalist.built]
+        times = self._runner.race(programs, _RACE_TURNS) if programs else []
+        for finalist, seconds in zip(racing, times, strict=True):
+            finalist.seconds = seconds
+        return self._verdict.result(finalists, baseline, fused)
 
 
 def run(context: Context) -> RoundResult:

@@ -5,30 +5,38 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from tunehub_core.rounds import Round
-from tunehub_worker.children import Child, Pulse
+from tunehub_worker import hardware
 from tunehub_worker.link import Link
-from tunehub_worker.searcher import Searcher
-from tunehub_worker.station import Station
+from tunehub_worker.processes.children import Child
+from tunehub_worker.processes.searcher import Searcher
+from tunehub_worker.processes.watchdog import Watchdog
+from tunehub_worker.runner import Runner
+from tunehub_worker.settings import WorkerSettings
 
 
 @dataclass
 class Context:
     round: Round
-    station: Station
+    settings: WorkerSettings
+    runner: Runner
     link: Link
     searcher: Searcher
-    pulse: Pulse
+    watchdog: Watchdog
     folder: Path
     _children: list[Child] = field(default_factory=list)
     _numbers: "itertools.count[int]" = field(default_factory=itertools.count)
 
     @property
     def target(self) -> str:
-        return self.station.build_target(self.round.task.target)
+        return hardware.build_target(self.runner.device, self.round.task.target)
+
+    @property
+    def builders(self) -> int:
+        return self.settings.builders or hardware.usable_cores()
 
     def fork(self) -> Child:
         """A child of the engine that ends with the round, if not before."""
-        self._children.append(self.station.engine.fork())
+        self._children.append(self.runner.engine.fork())
         return self._children[-1]
 
     def library_path(self) -> str:

@@ -6,55 +6,62 @@ from typing import Any
 
 from tunehub_core import limits
 from tunehub_core.rounds import ModelRound, RoundResult
-from tunehub_worker.children import (
+from tunehub_engines.protocol import EngineCalls
+from tunehub_worker import hardware
+from tunehub_worker.link import Link
+from tunehub_worker.processes.children import (
+    Child,
     ChildError,
     Crashed,
-    Pulse,
     Refused,
-    Stopped,
     TimedOut,
     wait_for_any,
 )
-from tunehub_worker.link import Link
-from tunehub_worker.station import Station
+from tunehub_worker.processes.watchdog import Stopped, Watchdog
+from tunehub_worker.runner import Runner
 
 _POLL_SECONDS = 0.1
 
 
-def _call(station: Station, pulse: Pulse, call: str, **arguments: Any) -> Any:
-    child = station.engine.fork()
+def _answer(child: Child, watchdog: Watchdog) -> Any:
     try:
-        child.send(call, limits.MODEL_ROUND_SECONDS, **arguments)
-        while not wait_for_any([child], pulse, block=False):
+        while not wait_for_any([child], watchdog, block=False):
+            watchdog.sleep(_POLL_SECONDS)
             # This can take minutes, so a worker that is leaving hands it back.
-            if pulse.drain.wait(_POLL_SECONDS):
+            if watchdog.draining:
                 raise Stopped
         return child.receive()
-    except Refused:
-        raise
-    except Crashed as error:
-        raise Crashed(f"While TVM built it, {error}. The worker may be out of memory.") from None
-    except ChildError as error:
-        advice = (
-            "Cut it into parts with onnx.utils.extract_model."
-            if isinstance(error, TimedOut)
-            else "Check the input shapes, and that TVM's from_onnx takes the model."
-        )
-        raise Refused(f"TVM failed on it: {str(error).rstrip('.')}. {advice}") from None
     finally:
-        child.kill()
+        child.kill(wait=True)
 
 
-def run(spec: ModelRound, station: Station, link: Link, pulse: Pulse) -> RoundResult:
+def _explained(error: ChildError) -> ChildError:
+    if isinstance(error, Crashed):
+        return Crashed(f"While TVM built it, {error}. The worker may be out of memory.")
+    advice = (
+        "Cut it into parts with onnx.utils.extract_model."
+        if isinstance(error, TimedOut)
+        else "Check the input shapes, and that TVM's from_onnx takes the model."
+    )
+    return Refused(f"TVM failed on it: {str(error).rstrip('.')}. {advice}")
+
+
+def run(spec: ModelRound, runner: Runner, link: Link, watchdog: Watchdog) -> RoundResult:
     with tempfile.TemporaryDirectory(prefix="tunehub-") as folder:
         path = Path(folder) / "model.onnx"
         if not link.fetch_model(spec.id, path):
             raise Stopped
-        model = {
-            "path": str(path),
-            "shapes": spec.inputs,
-            "target": station.build_target(spec.target),
-        }
-        if spec.kind == "extract":
-            return RoundResult(extracted=_call(station, pulse, "extract_model", **model))
-        return RoundResult(check=_call(station, pulse, "check_model", log=spec.log, **model))
+        runner.prove()  # or a busy device would give every workload the same share of the budget
+        model = str(path), spec.inputs, hardware.build_target(runner.device, spec.target)
+        child, limit = runner.engine.fork(), limits.MODEL_ROUND_SECONDS
+        try:
+            if spec.kind == "extract":
+                child.send(limit, EngineCalls.extract_model, *model)
+                return RoundResult(extracted=_answer(child, watchdog))
+            child.send(limit, EngineCalls.check_model, *model, spec.log)
+            return RoundResult(check=_answer(child, watchdog))
+        except Refused:
+            raise
+        except ChildError as error:
+            runner.prove_after(error, needed_bytes=2 * path.stat().st_size)
+            raise _explained(error) from None

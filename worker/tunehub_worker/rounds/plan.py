@@ -3,13 +3,14 @@
 import time
 
 from tunehub_core.rounds import RoundResult
+from tunehub_engines.protocol import EngineCalls
+from tunehub_worker.processes.engine import PATIENT_SECONDS
 from tunehub_worker.rounds.context import Context
-from tunehub_worker.station import PATIENT_SECONDS
 
 
 def run(context: Context) -> RoundResult:
     operator, start = context.round.task.subject, time.monotonic()
-    planned = context.station.engine.call(
-        "plan", PATIENT_SECONDS, operator=operator, target=context.target
+    planned = context.runner.engine.call(
+        PATIENT_SECONDS, EngineCalls.plan, operator, context.target
     )
     return RoundResult.model_validate({**planned, "plan_seconds": time.monotonic() - start})

@@ -4,30 +4,32 @@ import contextlib
 import time
 from collections import deque
 from pathlib import Path
-from typing import Any
 
 from tunehub_core.rounds import Reservation, RoundResult
 from tunehub_core.trials import Candidate, Outcome, Trial
-from tunehub_worker.children import (
+from tunehub_engines.protocol import EngineCalls, Program
+from tunehub_worker import hardware
+from tunehub_worker.processes.children import (
     Child,
     ChildError,
     Crashed,
     Refused,
-    Stopped,
     TimedOut,
     paused,
     wait_for_any,
 )
+from tunehub_worker.processes.engine import PATIENT_SECONDS
+from tunehub_worker.processes.watchdog import Stopped
 from tunehub_worker.rounds.context import Context
 from tunehub_worker.search.messages import Question
 from tunehub_worker.search.space import Space
-from tunehub_worker.station import PATIENT_SECONDS
 
 # A kernel that needs this many times the best one's time is cut off.
-_HOPELESS_FACTOR = 60
+_CUT_OFF_FACTOR = 60
 _SLOW_FLOPS = 1e9  # stands in for the best until there is one
 # Beside that: loading the library and, on a GPU, making a context and compiling in the driver.
 _RUN_SECONDS = {"cpu": 3.0, "cuda": 15.0, "rocm": 15.0, "opencl": 30.0}
+_BUILD_SECONDS = {"cpu": 10.0, "cuda": 40.0, "rocm": 40.0, "opencl": 40.0}
 _SMALLEST_BATCH = 3
 # However short the time, so many configs other than the fallback are tried.
 _FEWEST_CHALLENGERS = 2
@@ -36,17 +38,17 @@ _SHORT_ROUND_SECONDS = 5
 
 class _Search:
     def __init__(self, context: Context) -> None:
-        self._context, self._station, self._task = context, context.station, context.round.task
+        self._context, self._runner, self._task = context, context.runner, context.round.task
         self._templates = {template.name: template for template in self._task.templates}
         self._trials = {trial.candidate.id: trial for trial in context.round.trials}
         self._fallback = Space(self._task.templates[0]).fallback()
         self._cursor = context.round.cursor
         self._deadline = time.monotonic() + context.round.seconds
-        self._hardware = self._station.hardware(self._task.target)
+        self._hardware = hardware.for_search(self._runner.description, self._task.target)
         self._elsewhere: list[Candidate] = []
         self._waiting: deque[Candidate] = deque()
         self._building: dict[Child, Candidate] = {}
-        self._built: deque[tuple[Candidate, Any]] = deque()
+        self._built: deque[tuple[Candidate, Program]] = deque()
         self._idle: list[Child] = []
         self._crashed: set[str] = set()
         self._proposing: Child | None = None
@@ -58,7 +60,7 @@ class _Search:
         try:
             while self._feed():
                 for child in wait_for_any(
-                    self._busy(), self._context.pulse, block=not self._can_measure()
+                    self._busy(), self._context.watchdog, block=not self._can_measure()
                 ):
                     if child is self._proposing:
                         self._take_proposal(child)
@@ -88,12 +90,12 @@ class _Search:
 
     def _feed(self) -> bool:
         """Keep the builders and the search at work. False once nothing is left to wait for."""
-        if self._context.pulse.drain.is_set() or self._is_late():
+        if self._context.watchdog.draining or self._is_late():
             self._wants_more = False
             self._waiting.clear()
-        while self._waiting and len(self._building) < self._station.builders:
+        while self._waiting and len(self._building) < self._context.builders:
             self._start_build(self._waiting.popleft())
-        if self._wants_more and not self._proposing and len(self._waiting) < self._station.builders:
+        if self._wants_more and not self._proposing and len(self._waiting) < self._context.builders:
             self._proposing = self._context.searcher.ask(self._question())
         return bool(self._busy() or self._built)
 
@@ -110,7 +112,7 @@ class _Search:
             pending=[candidate for candidate in pending if candidate.id not in self._trials],
             seeds=self._context.round.seeds,
             hardware=self._hardware,
-            count=max(self._station.builders, _SMALLEST_BATCH),
+            count=max(self._context.builders, _SMALLEST_BATCH),
             random_seed=self._context.searcher.seed,
             in_a_hurry=self._context.round.seconds < _SHORT_ROUND_SECONDS,
         )
@@ -137,16 +139,16 @@ class _Search:
 
     def _start_build(self, candidate: Candidate) -> None:
         builder = self._idle.pop() if self._idle else self._context.fork()
+        limit = self._context.settings.build_timeout or _BUILD_SECONDS[self._runner.device.kind]
         # TVM would build the fallback however long it took.
-        patient = candidate == self._fallback
         builder.send(
-            "build",
-            PATIENT_SECONDS if patient else self._station.build_timeout,
+            PATIENT_SECONDS if candidate == self._fallback else limit,
+            EngineCalls.build,
             operator=self._task.subject,
             key=self._templates[candidate.template].key,
             config=candidate.config,
             target=self._context.target,
-            limits=self._station.limits,
+            limits=self._hardware.limits,
             path=self._context.library_path(),
         )
         self._building[builder] = candidate
@@ -170,18 +172,21 @@ class _Search:
         if builder.alive:
             self._idle.append(builder)
 
-    def _measure(self, candidate: Candidate, program: Any) -> None:
+    def _measure(self, candidate: Candidate, program: Program) -> None:
         best = self._best()
         flop = self._templates[candidate.template].flop
-        limit = _RUN_SECONDS[self._station.device.kind] + _HOPELESS_FACTOR * (
+        limit = _RUN_SECONDS[self._runner.device.kind] + _CUT_OFF_FACTOR * (
             best or flop / _SLOW_FLOPS
         )
         if candidate == self._fallback:
             limit = max(limit, PATIENT_SECONDS)
         try:
             # Nothing may compile on the cores that are being timed.
-            with paused(self._busy() if self._station.on_host else []):
-                seconds = self._station.bench.call("measure", limit, program=program, best=best)
+            with paused(self._busy() if self._runner.description["on_host"] else []):
+                seconds = self._runner.measure(program, best, limit)
+        except Refused as error:
+            self._post(candidate, "too_fast", error=error)
+            return
         except ChildError as error:
             outcome: Outcome = "run_timeout" if isinstance(error, TimedOut) else "run_failed"
             self._post(candidate, outcome, error=error)
@@ -189,7 +194,7 @@ class _Search:
         finally:
             with contextlib.suppress(OSError):
                 Path(program["library"]).unlink()
-        if seconds <= flop / self._station.peak_flops:
+        if seconds <= flop / self._runner.description["peak_flops"]:
             reason = f"{seconds:.3g} s is faster than the device can be, so the kernel did not run"
             self._post(candidate, "too_fast", error=reason)
         else:

@@ -13,7 +13,7 @@ def main() -> None:
     die_with_parent(int(sys.argv[1]))
     channel = socket.socket(fileno=0)
     for line in channel.makefile("r"):
-        candidates = propose(Question.model_validate(json.loads(line)["arguments"]))
+        candidates = propose(Question.model_validate(json.loads(line)["positional"][0]))
         answer = {"result": [candidate.model_dump() for candidate in candidates]}
         channel.sendall(json.dumps(answer).encode() + b"\n")
 

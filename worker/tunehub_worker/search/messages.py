@@ -1,5 +1,7 @@
 """What the worker asks of the search process."""
 
+from typing import Any, Protocol
+
 from pydantic import BaseModel
 
 from tunehub_core.trials import Candidate, Template, Trial
@@ -24,3 +26,8 @@ class Question(BaseModel):
     use_model: bool = True
     in_a_hurry: bool = False
     """Whether seeds go before the fallback, which the confirm round times in any case."""
+
+
+class SearchCalls(Protocol):
+    def propose(self, question: dict[str, Any]) -> list[dict[str, Any]]:
+        """Takes a `Question` and gives candidates, both as JSON."""

@@ -7,19 +7,16 @@ them into an add-on library, and supplies what the wheel's code generators lack.
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any
 
 import tvm
 
-from tunehub_engines import gpus
 from tunehub_engines.protocol import MissingTools
 
 from . import cuda, opencl, rocm
 
-__all__ = ["MissingTools", "describe", "enable"]
+__all__ = ["MissingTools", "enable"]
 
 _INSTALL = {"cuda": cuda.install, "opencl": opencl.install, "rocm": rocm.install}
-_DESCRIBE = {"cuda": cuda.describe, "opencl": opencl.describe, "rocm": gpus.describe_rocm}
 _BUILD_OPTIONS = {"cuda": "USE_CUDA", "opencl": "USE_OPENCL", "rocm": "USE_ROCM and USE_LLVM"}
 
 _installed: set[str] = set()
@@ -32,7 +29,8 @@ def enable(kind: str, cache: Path | None) -> None:
     is safe to fork afterwards. It stays safe only until the process asks a device anything, which
     TVM also does to parse any `rocm` target, or a `cuda` target that has no `-arch`.
     """
-    _check_kind(kind)
+    if kind == "cuda":
+        cuda.choose_templates_by_target()
     if cache is not None and kind not in _installed:
         _INSTALL[kind](cache)
         _installed.add(kind)
@@ -44,16 +42,3 @@ def enable(kind: str, cache: Path | None) -> None:
             f"Rebuild it with {_BUILD_OPTIONS[kind]} on, or leave out --python to use the "
             "managed toolchain."
         )
-
-
-def describe(kind: str, index: int) -> dict[str, Any]:
-    """Read a device's model, architecture, target and limits. Never fork after this."""
-    _check_kind(kind)
-    if index < 0:
-        raise ValueError(f"Devices are numbered from 0, so there is no device {index}.")
-    return _DESCRIBE[kind](index)
-
-
-def _check_kind(kind: str) -> None:
-    if kind not in _INSTALL:
-        raise ValueError(f"{kind!r} is no kind of GPU. Choose one of {', '.join(_INSTALL)}.")

@@ -65,7 +65,7 @@ class Addon:
         if not library.exists():
             self._compile_once(library)
         try:
-            # Global, so that `offsets` finds the same OpenCL calls as the add-on does.
+            # Global, so that `drivers` finds the same OpenCL calls as the add-on does.
             ctypes.CDLL(str(library), ctypes.RTLD_GLOBAL)
         except OSError as error:
             raise MissingTools(

@@ -3,60 +3,95 @@
 from __future__ import annotations
 
 import ctypes
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import tvm
+from tvm.contrib import nvcc
 
-from tunehub_engines import gpus
+from tunehub_engines.protocol import MissingTools
 
 from . import addon
 
-_TOOLKIT = addon.SITE_PACKAGES / "nvidia/cu13"
+_NVIDIA = addon.SITE_PACKAGES / "nvidia"
 _SOURCES = ("cuda_device_api.cc", "cuda_module.cc")
-_EXTRAS = {
-    "nvidia-cuda-cccl": _TOOLKIT / "include/nv/target",
-    "nvidia-cuda-crt": _TOOLKIT / "include/crt/host_config.h",
-    "nvidia-cuda-nvrtc": _TOOLKIT / "lib/libnvrtc.so.13",
-    "nvidia-cuda-runtime": _TOOLKIT / "lib/libcudart.so.13",
-}
-_CREATE_MODULE = "tunehub.cuda.create_module"
+
+
+@dataclass(frozen=True)
+class _Toolkit:
+    """CUDA as NVIDIA's wheels have it. Version 12 keeps each wheel in a folder of its own."""
+
+    major: int
+    minor: int
+    oldest_arch: int
+    nvrtc: Path
+    runtime: Path
+    cccl: Path
+    crt: Path
+
+    @property
+    def include_flags(self) -> list[str]:
+        folders = dict.fromkeys([self.runtime, self.cccl, self.crt])
+        return [f"-I{folder}/include" for folder in folders]
+
+
+_CUDA_13 = _Toolkit(13, 0, 75, *[_NVIDIA / "cu13"] * 4)
+_CUDA_12 = _Toolkit(
+    12, 9, 50, *(_NVIDIA / f"cuda_{part}" for part in ("nvrtc", "runtime", "cccl", "nvcc"))
+)
+
+
+def _number(arch: str) -> int:
+    return int("".join(filter(str.isdigit, str(arch))) or 0)
 
 
 def install(cache: Path) -> None:
     sources = addon.runtime_sources("cuda", _SOURCES)
     sources += [addon.NATIVE / "cuda_codegen.cc", addon.NATIVE / "cuda_driver.cc"]
-    addon.require_extras("cuda", _EXTRAS)
+    toolkit = _CUDA_12 if _CUDA_12.nvrtc.exists() else _CUDA_13
+    compiler = toolkit.nvrtc / f"lib/libnvrtc.so.{toolkit.major}"
+    runtime = toolkit.runtime / f"lib/libcudart.so.{toolkit.major}"
+    extras = {
+        "nvidia-cuda-cccl": toolkit.cccl / "include/nv/target",
+        "nvidia-cuda-crt": toolkit.crt / "include/crt/host_config.h",
+        "nvidia-cuda-nvrtc": compiler,
+        "nvidia-cuda-runtime": runtime,
+    }
+    addon.require_extras("cuda", extras)
     # These are wanted by name later, and lie on no search path.
-    for name in ("libcudart.so.13", "libnvrtc-builtins.so.13.0"):
-        ctypes.CDLL(str(_TOOLKIT / "lib" / name))
-    nvrtc = ctypes.CDLL(str(_EXTRAS["nvidia-cuda-nvrtc"]))
+    builtins = compiler.with_name(f"libnvrtc-builtins.so.{toolkit.major}.{toolkit.minor}")
+    for library in (runtime, builtins):
+        ctypes.CDLL(str(library))
+    nvrtc = ctypes.CDLL(str(compiler))
     addon.Addon(
         "cuda",
-        dict.fromkeys(sources, (*addon.TVM_FLAGS, f"-I{_TOOLKIT}/include")),
-        [f"-L{_TOOLKIT}/lib", "-l:libcudart.so.13", "-ldl"],
-        [_TOOLKIT / "include/cuda_runtime_api.h"],
+        dict.fromkeys(sources, (*addon.TVM_FLAGS, *toolkit.include_flags)),
+        [f"-L{runtime.parent}", f"-l:{runtime.name}", "-ldl"],
+        [toolkit.runtime / "include/cuda_runtime_api.h"],
     ).load(cache)
 
     generate = tvm.get_global_func("tunehub.cuda.generate")
-    create_module = tvm.get_global_func(_CREATE_MODULE)
+    create_module = tvm.get_global_func("tunehub.cuda.create_module")
 
     def build(module: Any, target: Any) -> Any:
-        gpus.check_cuda_arch(str(target.arch))
+        if _number(target.arch) < toolkit.oldest_arch:
+            raise MissingTools(
+                f"This toolchain has CUDA {toolkit.major}, which builds for "
+                f"sm_{toolkit.oldest_arch} and later, not {target.arch}. Give the target the "
+                "GPU's -arch: TVM assumes sm_50 when it sees no GPU."
+            )
         source = str(generate(module.functions))
-        return create_module(_compile(nvrtc, source, str(target.arch)), module, source)
+        return create_module(_compile(nvrtc, toolkit, source, str(target.arch)), module, source)
 
     tvm.register_func("target.build.cuda", build, override=True)
 
 
-def _compile(nvrtc: ctypes.CDLL, source: str, arch: str) -> bytearray:
+def _compile(nvrtc: ctypes.CDLL, toolkit: _Toolkit, source: str, arch: str) -> bytearray:
     """Compile in this process: nvcc would spend most of its time on the host's C++ headers."""
-    options = [
-        f"--gpu-architecture={arch}".encode(),
-        f"--include-path={_TOOLKIT}/include".encode(),
-        # The cache lives in the driver, which NVRTC would load and start in every builder.
-        b"--no-cache",
-    ]
+    # The cache lives in the driver, which NVRTC would load and start in every builder.
+    flags = [f"--gpu-architecture={arch}", *toolkit.include_flags, "--no-cache"]
+    options = [flag.encode() for flag in flags]
     program = ctypes.c_void_p()
     if nvrtc.nvrtcCreateProgram(ctypes.byref(program), source.encode(), b"tvm.cu", 0, None, None):
         raise MemoryError("NVRTC could not create a program.")
@@ -78,5 +113,17 @@ def _compile(nvrtc: ctypes.CDLL, source: str, arch: str) -> bytearray:
         nvrtc.nvrtcDestroyProgram(ctypes.byref(program))
 
 
-def describe(index: int) -> dict[str, Any]:
-    return gpus.describe_cuda(index, managed=tvm.get_global_func(_CREATE_MODULE, True) is not None)
+def choose_templates_by_target() -> None:
+    """Have Relay ask the target whether there are tensor cores.
+
+    It asks GPU 0, which may be another model than ours, and starts the driver in every builder.
+    With no GPU it does read the target, but fails on the three digits of sm_100 and later.
+    """
+    ask = nvcc.have_tensorcore
+
+    def have_tensorcore(compute_version: str | None = None, target: Any = None) -> Any:
+        if compute_version is None and target is not None and "arch" in target.attrs:
+            compute_version = "{}.{}".format(*divmod(_number(target.attrs["arch"]), 10))
+        return ask(compute_version, target)
+
+    nvcc.have_tensorcore = have_tensorcore

@@ -5,7 +5,6 @@ The wheel's own LLVM was built without the AMDGPU target, and cannot be swapped 
 
 from __future__ import annotations
 
-import os
 import re
 import shutil
 import subprocess
@@ -17,6 +16,7 @@ from typing import Any
 import tvm
 from tvm import tir
 
+from tunehub_engines import drivers
 from tunehub_engines.protocol import MissingTools
 
 from . import addon
@@ -79,8 +79,7 @@ class _Rocm:
 
 def _find_rocm() -> _Rocm:
     """Find ROCm and LLVM, or name everything that is missing at once."""
-    chosen = os.environ.get("ROCM_PATH")
-    roots = [Path(chosen)] if chosen else [Path("/opt/rocm"), Path("/usr")]
+    roots = drivers.rocm_roots()
     root = next((root for root in roots if (root / "include/hip/hip_version.h").exists()), None)
     libraries = [
         library

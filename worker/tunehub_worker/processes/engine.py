@@ -3,17 +3,33 @@
 import contextlib
 import json
 import socket
-import subprocess
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, Concatenate
 
 import tunehub_engines
-from tunehub_worker.children import Child, ChildError, Crashed, Pulse, TimedOut, spawn
+from tunehub_core.layers import parse_layer
+from tunehub_core.trials import Template
+from tunehub_engines.protocol import EngineCalls, Program
+from tunehub_worker.processes.children import (
+    Arguments,
+    Child,
+    ChildError,
+    Crashed,
+    Result,
+    TimedOut,
+    spawn,
+)
+from tunehub_worker.processes.watchdog import Watchdog
 from tunehub_worker.toolchains import Toolchain, ToolchainError
+
+PATIENT_SECONDS = 300.0
+"""The limit on work that is known to be sound, such as planning or building a fallback."""
 
 # The first start compiles the GPU back ends.
 _START_SECONDS = 900
 _FORK_SECONDS = 10
+_CLOSE_SECONDS = 2
 
 
 class Engine:
@@ -24,10 +40,11 @@ class Engine:
         kind: str,
         index: int,
         variables: dict[str, str],
-        pulse: Pulse,
+        watchdog: Watchdog,
     ) -> None:
-        self.name, self.pulse = name or "", pulse
+        self.name, self.watchdog = name or "", watchdog
         """With None it is whichever the toolchain has, which is known after the first call."""
+        self.toolchain = toolchain
         addons = toolchain.addons and str(toolchain.addons)
         setup = json.dumps({"engine": name, "kind": kind, "index": index, "addons": addons})
         main = Path(tunehub_engines.__file__).with_name("__main__.py")
@@ -38,7 +55,7 @@ class Engine:
     def _start(self) -> Child:
         self.close()
         try:
-            server = spawn(self.command, self.environment, self.pulse)
+            server = spawn(self.command, self.environment, self.watchdog)
         except OSError as error:
             raise ToolchainError(f"Cannot run {self.command[0]}: {error.strerror}.") from None
         server.expect(_START_SECONDS)
@@ -54,7 +71,7 @@ class Engine:
 
     def _fork(self, server: Child) -> Child:
         ours, theirs = socket.socketpair()
-        child = Child(ours, self.pulse)
+        child = Child(ours, self.watchdog)
         with theirs, contextlib.suppress(OSError):
             socket.send_fds(server.channel, [b"."], [theirs.fileno(), child.output.fileno()])
         child.expect(_FORK_SECONDS)
@@ -72,19 +89,39 @@ class Engine:
                 return self._fork(self._server)
         return self._fork(self._start())
 
-    def call(self, call: str, limit: float, **arguments: Any) -> Any:
+    def call(
+        self,
+        limit: float,
+        call: Callable[Concatenate[Any, Arguments], Result],
+        /,
+        *positional: Arguments.args,
+        **named: Arguments.kwargs,
+    ) -> Result:
         """Make one call in a process of its own."""
         child = self.fork()
         try:
-            return child.call(call, limit, **arguments)
+            return child.call(limit, call, *positional, **named)
         finally:
-            child.kill()
+            child.kill(wait=True)
+
+    def build_fallback(self, layer: str, target: str, folder: Path) -> Program:
+        """Build TVM's default config of a layer, as a candidate."""
+        operator = parse_layer(layer).model_dump()
+        planned = self.call(PATIENT_SECONDS, EngineCalls.plan, operator, target)
+        template = Template.model_validate(planned["templates"][0])
+        return self.call(
+            PATIENT_SECONDS,
+            EngineCalls.build,
+            operator,
+            template.key,
+            template.fallback,
+            target,
+            limits={},
+            path=str(folder / f"{operator['op']}.so"),
+        )
 
     def close(self) -> None:
         """End the fork server. Hanging up first lets it end its children."""
-        if self._server is not None and self._server.process is not None:
-            self._server.channel.close()
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                self._server.process.wait(2)
-            self._server.kill()
+        if self._server is not None:
+            self._server.finish(_CLOSE_SECONDS)
         self._server = None

@@ -13,6 +13,8 @@ from typing import Any
 
 import tvm
 
+from tunehub_engines.drivers import opencl_function
+
 # Enough for TVM's kernels (64 bytes) and for the base address of any OpenCL device's sub-buffers.
 ALIGNMENT = 4096
 
@@ -111,11 +113,3 @@ def _sub_buffer(array: Any, start: int, size: int, shape: Sequence[int], dtype: 
     opencl_function("clReleaseMemObject")(ctypes.c_void_p(own.memory))
     own.memory = memory
     return view
-
-
-def opencl_function(name: str) -> Any:
-    """Find an OpenCL call where TVM finds it: among the process's symbols, then in the loader."""
-    try:
-        return ctypes.CDLL(None)[name]
-    except AttributeError:
-        return ctypes.CDLL("libOpenCL.so.1")[name]

@@ -5,8 +5,9 @@ import os
 import sys
 
 from tunehub_core.trials import Candidate
-from tunehub_worker.children import Child, ChildError, Pulse, spawn
-from tunehub_worker.search.messages import Question
+from tunehub_worker.processes.children import Child, ChildError, spawn
+from tunehub_worker.processes.watchdog import Watchdog
+from tunehub_worker.search.messages import Question, SearchCalls
 
 logger = logging.getLogger(__name__)
 
@@ -15,8 +16,8 @@ _CRASHES_WITH_MODEL = 3
 
 
 class Searcher:
-    def __init__(self, pulse: Pulse, seed: int) -> None:
-        self._pulse, self.seed = pulse, seed
+    def __init__(self, watchdog: Watchdog, seed: int) -> None:
+        self._watchdog, self.seed = watchdog, seed
         self._child: Child | None = None
         self._crashes = 0
         self.note: str | None = None
@@ -31,14 +32,14 @@ class Searcher:
         command = [sys.executable, "-P", "-m", "tunehub_worker.search", str(os.getpid())]
         single_threaded = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
         no_secrets = {k: v for k, v in os.environ.items() if not k.startswith("TUNEHUB_")}
-        self._child = spawn(command, no_secrets | single_threaded, self._pulse)
+        self._child = spawn(command, no_secrets | single_threaded, self._watchdog)
         return self._child
 
     def ask(self, question: Question) -> Child:
         """Put the question, and give the child to wait for."""
         child = self._child if self._child and self._child.alive else self._start()
         question.use_model = self._crashes < _CRASHES_WITH_MODEL
-        child.send("propose", _ANSWER_SECONDS, **question.model_dump())
+        child.send(_ANSWER_SECONDS, SearchCalls.propose, question.model_dump())
         return child
 
     def answer(self, child: Child) -> list[Candidate] | None:

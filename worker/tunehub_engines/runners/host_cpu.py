@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tvm.target import Target, codegen
 
-from tunehub_engines.protocol import Json
+from tunehub_engines.protocol import Description
 
 # The instruction sets that LLVM picks from for a kernel. Its other features are tuning hints,
 # or instructions that only an intrinsic asks for.
@@ -39,7 +39,7 @@ def _plain(feature: str) -> str:
     return re.sub(r"[-_.]", "", _LINUX_NAMES.get(feature, feature))
 
 
-def describe(threads: int) -> Json:
+def describe(threads: int) -> Description:
     name, triple = str(codegen.llvm_get_system_cpu()), str(codegen.llvm_get_system_triple())
 
     def target(cpu: str) -> Target:
@@ -58,13 +58,15 @@ def describe(threads: int) -> Json:
     }
     runnable = sorted(cpu for cpu in needs if needs[cpu] <= own - hidden)
     best = name if name in runnable else max(runnable, key=lambda cpu: len(needs[cpu]))
-    return {
-        "model": _cpuinfo("model name") or name,
-        "arch": best,
-        "target": f"llvm -mcpu={best}",
-        "machine": platform.machine(),
-        "features_of": {cpu: sorted(needs[cpu]) for cpu in runnable},
-        "features": sorted(own - hidden),
-        "peak_flops": _PEAK_FLOPS_PER_THREAD * threads,
-        "on_host": True,
-    }
+    return Description(
+        model=_cpuinfo("model name") or name,
+        arch=best,
+        target=f"llvm -mcpu={best}",
+        peak_flops=_PEAK_FLOPS_PER_THREAD * threads,
+        on_host=True,
+        units=threads,
+        limits={},
+        machine=platform.machine(),
+        features=sorted(own - hidden),
+        features_of={cpu: sorted(needs[cpu]) for cpu in runnable},
+    )

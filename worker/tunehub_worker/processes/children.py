@@ -2,21 +2,24 @@
 
 import contextlib
 import json
-import math
 import os
 import select
 import signal
 import socket
 import subprocess
 import tempfile
-import threading
 import time
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from tunehub_core.errors import TuneHubError
+from tunehub_worker.processes.watchdog import Watchdog
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 
 _POLL_SECONDS = 0.1
+_EXIT_SECONDS = 10
 _LAST_WORDS_BYTES = 600
 
 
@@ -36,47 +39,23 @@ class TimedOut(ChildError):
     """The child took too long, and was killed."""
 
 
-class Stopped(Exception):
-    """The round is no longer wanted."""
+class DeviceFailed(ChildError):
+    """The device failed before it ran any of the program."""
 
 
-class Pulse:
-    """Shows that the main thread is getting on, and lets other threads stop its round."""
-
-    def __init__(self) -> None:
-        self.stop = threading.Event()
-        self.drain = threading.Event()
-        """Set when the worker is to finish what it has begun, and start nothing."""
-        self.last_beat = time.monotonic()
-
-    def beat(self) -> None:
-        self.last_beat = time.monotonic()
-
-    @contextlib.contextmanager
-    def excused(self) -> Iterator[None]:
-        """For a long wait that cannot beat, and is no hang."""
-        self.last_beat = math.inf
-        try:
-            yield
-        finally:
-            self.beat()
-
-    def check(self) -> None:
-        self.beat()
-        if self.stop.is_set():
-            raise Stopped
+_ERRORS = {"refused": Refused, "device": DeviceFailed, "failed": ChildError}
 
 
 class Child:
     """The worker's end of one child, which leads a process group."""
 
-    def __init__(self, channel: socket.socket, pulse: Pulse) -> None:
+    def __init__(self, channel: socket.socket, watchdog: Watchdog) -> None:
         self.pid: int | None = None
         self.alive = True
         self.process: subprocess.Popen[bytes] | None = None
         """Set if it is the worker's own child, and not a fork server's."""
         self.output = tempfile.TemporaryFile()  # noqa: SIM115 (closed by `kill`)
-        self.channel, self._pulse = channel, pulse
+        self.channel, self._watchdog = channel, watchdog
         self._received = bytearray()
         self._limit = self._deadline = 0.0
 
@@ -86,14 +65,21 @@ class Child:
     def expect(self, limit: float) -> None:
         self._limit, self._deadline = limit, time.monotonic() + limit
 
-    def send(self, call: str, limit: float, **arguments: Any) -> None:
+    def send(
+        self,
+        limit: float,
+        call: Callable[Concatenate[Any, Arguments], object],
+        /,
+        *positional: Arguments.args,
+        **named: Arguments.kwargs,
+    ) -> None:
+        """`call` is a method of the protocol that the child serves. Only its name is sent."""
         self.expect(limit)
+        request = {"call": call.__name__, "positional": positional, "named": named}
         # A child that has died shows when its answer is read.
         with contextlib.suppress(OSError):
             self.channel.settimeout(limit)
-            self.channel.sendall(
-                json.dumps({"call": call, "arguments": arguments}).encode() + b"\n"
-            )
+            self.channel.sendall(json.dumps(request).encode() + b"\n")
 
     @property
     def overdue(self) -> bool:
@@ -102,7 +88,7 @@ class Child:
     def receive(self) -> Any:
         """Wait for the answer to the last call."""
         while not self._received.endswith(b"\n"):
-            self._pulse.check()
+            self._watchdog.check()
             if select.select([self], [], [], 0 if self.overdue else _POLL_SECONDS)[0]:
                 self._read()
             elif self.overdue:
@@ -111,7 +97,7 @@ class Child:
         answer = json.loads(self._received)
         self._received.clear()
         if "error" in answer:
-            raise (Refused if answer["refused"] else ChildError)(answer["error"])
+            raise _ERRORS[answer["kind"]](answer["error"])
         return answer["result"]
 
     def _read(self) -> None:
@@ -125,9 +111,17 @@ class Child:
             raise Crashed(f"its process died{last_words and f', after printing: {last_words}'}")
         self._received += chunk
 
-    def call(self, call: str, limit: float, **arguments: Any) -> Any:
-        self.send(call, limit, **arguments)
-        return self.receive()
+    def call(
+        self,
+        limit: float,
+        call: Callable[Concatenate[Any, Arguments], Result],
+        /,
+        *positional: Arguments.args,
+        **named: Arguments.kwargs,
+    ) -> Result:
+        self.send(limit, call, *positional, **named)
+        result: Result = self.receive()
+        return result
 
     def _last_words(self) -> str:
         descriptor = self.output.fileno()
@@ -144,8 +138,23 @@ class Child:
     def postpone(self, seconds: float) -> None:
         self._deadline += seconds
 
-    def kill(self) -> None:
+    def finish(self, limit: float) -> None:
+        """Hang up on a child of our own, and give it so long to end by itself."""
+        self.channel.close()
+        self.expect(limit)
+        while self.process and self.process.poll() is None:
+            if self.overdue or self._watchdog.stopped:
+                break
+            self._watchdog.feed()
+            time.sleep(_POLL_SECONDS / 10)
+        self.kill()
+
+    def kill(self, wait: bool = False) -> None:
+        """With `wait`, until its forks have closed their files too, and so let go of a device."""
         self.signal(signal.SIGKILL)
+        if wait and self.alive:
+            with self._watchdog.suspended():
+                select.select([self], [], [], _EXIT_SECONDS)
         self.alive = False
         self.channel.close()
         self.output.close()
@@ -153,10 +162,10 @@ class Child:
             self.process.wait()
 
 
-def spawn(command: list[str], environment: dict[str, str], pulse: Pulse) -> Child:
+def spawn(command: list[str], environment: dict[str, str], watchdog: Watchdog) -> Child:
     """Start a program whose standard input is its channel."""
     ours, theirs = socket.socketpair()
-    child = Child(ours, pulse)
+    child = Child(ours, watchdog)
     with theirs:
         child.process = subprocess.Popen(
             command,
@@ -170,10 +179,10 @@ def spawn(command: list[str], environment: dict[str, str], pulse: Pulse) -> Chil
     return child
 
 
-def wait_for_any(children: list[Child], pulse: Pulse, block: bool = True) -> list[Child]:
+def wait_for_any(children: list[Child], watchdog: Watchdog, block: bool = True) -> list[Child]:
     """Those of the children that have answered, died or run out of time."""
     while True:
-        pulse.check()
+        watchdog.check()
         readable = select.select(children, [], [], _POLL_SECONDS if block else 0)[0]
         done = [child for child in children if child in readable or child.overdue]
         if done or not block:

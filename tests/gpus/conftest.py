@@ -1,0 +1,18 @@
+import contextlib
+
+import pytest
+
+from tests.support.processes import Cluster
+
+
+@pytest.fixture(scope="module")
+def hub(request, toolchain, stand_in, tmp_path_factory):
+    """A server and a worker on a stand-in card, or for "opencl" on PoCL."""
+    gpu = None if request.param == "opencl" else stand_in(request.param)
+    kind, variables = (gpu.card.kind, gpu.variables) if gpu else ("opencl", {})
+    toolchain(kind)
+    with contextlib.closing(Cluster(tmp_path_factory.mktemp(kind))) as cluster:
+        cluster.start_server()
+        cluster.start_worker("--kind", kind, **variables)
+        cluster.gpu, cluster.variables = gpu, variables
+        yield cluster

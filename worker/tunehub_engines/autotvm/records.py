@@ -1,0 +1,108 @@
+"""Builds a record the way its user will: from a log, through Relay, with a constant weight."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+from typing import Any
+
+import numpy as np
+import tvm
+from tvm import autotvm, relay, te
+
+from tunehub_engines import linking, programs, reference
+from tunehub_engines.autotvm import functions, templates
+from tunehub_engines.programs import Example
+from tunehub_engines.protocol import Json, Program, Refusal, Step, Tensor
+from tunehub_engines.runners.checks import RESHAPE
+
+_FUNCTION = "template"
+
+
+def _read_graph(graph: Json) -> tuple[list[Tensor], list[Step]]:
+    shapes, dtypes = graph["attrs"]["shape"][1], graph["attrs"]["dltype"][1]
+    tensors, steps = [], []
+    from_inputs: set[int] = set()
+    for number, node in enumerate(graph["nodes"]):
+        tensors.append(Tensor(name=node["name"], shape=shapes[number], dtype=dtypes[number]))
+        inputs = [source[0] for source in node["inputs"]]
+        if node["name"] in ("data", "weight") or from_inputs.intersection(inputs):
+            from_inputs.add(number)
+        if node["op"] != "null":
+            function = node["attrs"]["func_name"]
+            # In a model the bias is a constant too, and layouts change only between layers.
+            is_work = "fused_layout_transform" not in function and function != RESHAPE
+            timed = is_work and number in from_inputs
+            steps.append(
+                Step(function=function, tensors=[*inputs, number], timed=timed, factors=[])
+            )
+    return tensors, steps
+
+
+def _build_through_relay(operator: Json, target: Any, fused: bool, path: str) -> Program:
+    module = (functions.fused if fused else functions.bare)(operator)
+    # Relay folds winograd's transform of a constant weight. For a variable it has no GPU schedule.
+    # In a batch_matmul, as attention has it, both factors are variables.
+    params = {}
+    if operator["op"] != "batch_matmul":
+        (weight,) = (v for v in module["main"].params if v.name_hint == "weight")
+        values = reference.random_inputs(operator)["weight"]
+        params["weight"] = values.reshape(weight.type_annotation.concrete_shape)
+    with tvm.transform.PassContext(opt_level=3):
+        built = relay.build(module, target, params=params)
+    linking.export(built.get_lib(), path)
+    program = programs.of_steps(path, *_read_graph(json.loads(built.get_graph_json())))
+    program["constants"] = constants = f"{path}.npz"
+    np.savez(constants, **{name: array.numpy() for name, array in built.get_params().items()})
+    return program
+
+
+def _build_template(operator: Json, target: Any, path: str) -> Program:
+    with target:
+        schedule, arguments = templates.instantiate(operator["key"])
+        linking.export(tvm.build(schedule, arguments, target=target, name=_FUNCTION), path)
+    return programs.of_function(path, _FUNCTION, templates.signature(arguments), factors=[])
+
+
+def _example(operator: Json, target: Any, fused: bool) -> Example:
+    if programs.has_reference(operator):
+        return Example.from_reference(operator, fused)
+    # All that is known of it is the template's own formula, which checks the schedule alone.
+    with target:
+        _, arguments = templates.instantiate(operator["key"])
+    plain = tvm.build(te.create_schedule(arguments[-1].op), arguments, target="llvm")
+    *signature, output = templates.signature(arguments)
+    random, result = np.random.default_rng(0), tvm.nd.empty(*output)
+    inputs = [reference.random_values(random, *tensor) for tensor in signature]
+    plain(*map(tvm.nd.array, inputs), result)
+    return Example.from_formula(inputs, [result.numpy()])
+
+
+def _record(key: Json, config: Json, target: str) -> Any:
+    """As TVM reads it from a line of a log."""
+    line = {
+        "input": [target, key[0], key[1:], {}],
+        "config": {"index": -1, "code_hash": None, "entity": config},
+        "result": [[1], 0, 0, 0],
+        "version": 0.2,
+    }
+    return autotvm.record.decode(json.dumps(line))
+
+
+def build(operator: Json, key: Json, config: Json, target: str, fused: bool, path: str) -> Program:
+    """Build with a log of this one record, or with none. Refuses if TVM does not take it."""
+    tvm_target, entry = tvm.target.Target(target), key and _record(key, config, target)
+    history = autotvm.apply_history_best([entry]) if entry else contextlib.nullcontext()
+    with history, templates.Watch() as watch:
+        if programs.has_reference(operator):
+            program = _build_through_relay(operator, tvm_target, fused, path)
+        else:
+            program = _build_template(operator, tvm_target, path)
+    if entry:
+        ignored = [workload[0] for workload, config in watch.used if config is not entry[0].config]
+        if ignored or not watch.used:
+            raise Refusal(f"TVM did not pick the record, and fell back for {set(ignored) or 'it'}")
+    program["example"] = programs.shared_example(
+        path, fused, lambda: _example(operator, tvm_target, fused)
+    )
+    return program

@@ -1,0 +1,124 @@
+"""Runs a program to see what it writes: the right outputs, and nothing else."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from tunehub_engines import reference
+from tunehub_engines.programs import Example
+from tunehub_engines.protocol import Program, Refusal, Tensor
+from tunehub_engines.reference import Array
+from tunehub_engines.runners import Runner
+
+_ZONE_BYTES = 64 * 1024
+# Relay's name for a reshape, which it does by sharing memory.
+RESHAPE = "__nop"
+
+
+def _filled(shape: Any, dtype: str, byte: int) -> Array:
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    return np.full(size, byte, "uint8").view(dtype).reshape(shape)
+
+
+class _Guarded:
+    """A tensor with guard zones on both sides, which show writes that a right answer would hide.
+
+    With no `values` it is poisoned: NaN, or all bits set.
+    """
+
+    def __init__(self, runner: Runner, tensor: Tensor, values: Array | None) -> None:
+        self._shape, self._dtype = tensor["shape"], tensor["dtype"]
+        self._is_input = values is not None
+        # Large finite values: one that is read spoils the result, and one that is added to changes.
+        count = _ZONE_BYTES // np.dtype(self._dtype).itemsize
+        guard = np.random.default_rng().uniform(64, 127, count).astype(self._dtype).view("uint8")
+        body = _filled(self._shape, self._dtype, 0xFF) if values is None else values
+        body = np.ascontiguousarray(body, self._dtype).reshape(-1).view("uint8")
+        self._before = np.concatenate([guard, body, guard])
+        self._whole, self.tensor = runner.upload_with_view(
+            self._before, _ZONE_BYTES, self._shape, self._dtype
+        )
+
+    def read(self) -> Array:
+        """Its values. Refuses the program if that wrote where it should not have."""
+        after = self._whole.numpy()
+        changed, shape = after != self._before, "x".join(map(str, self._shape))
+        for place, part in (("before", changed[:_ZONE_BYTES]), ("past", changed[-_ZONE_BYTES:])):
+            if count := int(part.sum()):
+                raise Refusal(f"it writes out of bounds: {count} bytes {place} a {shape} buffer")
+        if self._is_input and changed.any():
+            raise Refusal(f"it writes to its {shape} input")
+        return after[_ZONE_BYTES:-_ZONE_BYTES].view(self._dtype).reshape(self._shape)
+
+
+def _inputs(program: Program, example: Example | None) -> dict[str, Array]:
+    constants = dict(np.load(program["constants"])) if program["constants"] else {}
+    return {**(example.inputs if example else {}), **constants}
+
+
+def _execute(runner: Runner, program: Program, arrays: list[Any]) -> None:
+    """Run it step by step, so that every buffer between the steps is one of ours."""
+    module = runner.load(program["library"])
+    for step in program["steps"]:
+        *inputs, output = (arrays[number] for number in step["tensors"])
+        if step["function"] == RESHAPE:
+            output.copyfrom(inputs[0].numpy().reshape(output.shape))
+        else:
+            module[step["function"]](*inputs, output)
+    runner.device.sync()
+
+
+def run(runner: Runner, program: Program) -> None:
+    """With no guard zones, which a sanitizer would take for part of the buffers."""
+    inputs = _inputs(program, Example.load(program["example"]) if program["example"] else None)
+    arrays = []
+    for tensor in program["tensors"]:
+        values = inputs.get(tensor["name"], np.zeros(tensor["shape"], tensor["dtype"]))
+        arrays.append(runner.upload(values.reshape(tensor["shape"]).astype(tensor["dtype"])))
+    _execute(runner, program, arrays)
+
+
+def check(runner: Runner, program: Program) -> list[str]:
+    assert program["example"]
+    example, tensors = Example.load(program["example"]), program["tensors"]
+    inputs = _inputs(program, example)
+    buffers = [_Guarded(runner, tensor, inputs.get(tensor["name"])) for tensor in tensors]
+    _execute(runner, program, [buffer.tensor for buffer in buffers])
+    outputs = [buffer.read() for buffer in buffers][-len(example.outputs) :]
+    allowed = reference.tolerance([tensor["dtype"] for tensor in tensors], example.summed)
+    for found, wanted in zip(outputs, example.outputs):
+        if not np.isfinite(wanted).all():
+            # A mask may hold infinities, which must then be in the same places.
+            alike = ~np.isfinite(wanted) & ((found == wanted) | np.isnan(found) & np.isnan(wanted))
+            found, wanted = np.where(alike, 0, found), np.where(alike, 0, wanted)
+        if wrong := reference.mismatch(found, wanted, allowed if found.dtype.kind == "f" else 0):
+            raise Refusal(wrong)
+    return [example.check, "memory"]
+
+
+def require_output(runner: Runner, function: Any, arguments: list[Any], factors: list[int]) -> None:
+    """Refuse a function whose launch the driver dropped in silence, and which so looks very fast.
+
+    It must overwrite its output. Where it launches several kernels, as winograd does, the last can
+    do that from stale data, so the output must also change with each factor.
+    """
+
+    def filled(like: Any, byte: int) -> Any:
+        return runner.upload(_filled(like.shape, str(like.dtype), byte))
+
+    def output_for(inputs: list[Any], byte: int) -> Array:
+        function(*inputs, output := filled(arguments[-1], byte))
+        return output.numpy().reshape(-1).view("uint8")
+
+    inputs = arguments[:-1]
+    usual = output_for(inputs, 0xA5)
+    # A byte can be written with the value that it had, but not twice with two values.
+    if np.mean(usual == 0xA5) > 0.5 and np.mean(output_for(inputs, 0x5A) == 0x5A) > 0.5:
+        raise Refusal("it did not write its output, so the kernel did not run")
+    for factor in factors:
+        changed = [filled(array, 0) if n == factor else array for n, array in enumerate(inputs)]
+        if np.array_equal(output_for(changed, 0xA5), usual):
+            raise Refusal("its output does not change with its input, so a kernel did not run")

@@ -1,0 +1,50 @@
+"""Answers the worker's calls on the device, as `protocol.RunnerCalls` describes them."""
+
+from __future__ import annotations
+
+import numpy as np
+import tvm
+
+from tunehub_engines.protocol import Description, Program, Setup
+from tunehub_engines.runners import Runner, checks, gpus, host_cpu, rpc
+from tunehub_engines.runners.local import LocalRunner
+from tunehub_engines.runners.timing import Timer
+
+
+class Session:
+    """Until it connects to a server, it uses the device from its own process."""
+
+    def __init__(self, setup: Setup) -> None:
+        self._kind, self._index = setup.kind, setup.index
+        self._local = LocalRunner(setup.kind, setup.index)
+        self._runner: Runner = self._local
+        self._timer = Timer(self._runner, self._kind, on_host=self._kind == "cpu")
+
+    def version(self) -> str:
+        return str(tvm.__version__)
+
+    def describe(self, threads: int) -> Description:
+        if self._kind == "cpu":
+            return host_cpu.describe(threads)
+        return gpus.describe(self._kind, self._index)
+
+    def start_server(self, folder: str) -> tuple[int, str]:
+        return rpc.start_server(self._local, folder)
+
+    def connect(self, port: int, key: str, on_host: bool) -> None:
+        self._runner = rpc.RpcRunner(port, key, self._kind, self._index)
+        self._timer = Timer(self._runner, self._kind, on_host)
+
+    def measure(self, program: Program, best: float | None) -> float:
+        return self._timer.measure(program, best)
+
+    def race(self, programs: list[Program], turns: int) -> list[float]:
+        return self._timer.race(programs, turns)
+
+    def check(self, program: Program) -> list[str]:
+        return checks.check(self._runner, program)
+
+    def run(self, program: Program, spare_bytes: int) -> None:
+        spare = self._runner.upload(np.zeros(spare_bytes, "uint8")) if spare_bytes else None
+        checks.run(self._runner, program)
+        del spare

@@ -1,0 +1,136 @@
+"""Times programs, each only as closely as its standing deserves."""
+
+from __future__ import annotations
+
+import math
+import statistics
+import time
+from dataclasses import dataclass
+from typing import Any, List, Tuple
+
+import numpy as np
+
+from tunehub_engines.protocol import Program, Tensor
+from tunehub_engines.reference import harmless_values
+from tunehub_engines.runners import Runner, checks
+
+_Calls = List[Tuple[Any, str, List[Any]]]
+"""The module, the function's name and the arguments of each step that is timed."""
+
+_CLEARLY_SLOW = 2.5
+_CLOSE = 1.15
+# Below this, the round trip of one call hides the kernel.
+_SHORTEST_SINGLE_RUN = 1.5e-3
+_LONGEST_DELAY = 0.02
+_OUT_OF_THE_RACE, _LONG_RUN = 5, 0.05
+# A GPU that has been idle for this long may have lowered its clocks.
+_IDLE_SECONDS = 0.05
+
+
+@dataclass(frozen=True)
+class _Milliseconds:
+    """How long one repeat of a timing lasts, at least."""
+
+    warm_up: int
+    quick: int
+    close: int
+    lap: int
+
+
+_ON_HOST = _Milliseconds(warm_up=0, quick=1, close=3, lap=3)
+# TVM's tutorials time a GPU for 150 ms, and give its clocks 300 ms to rise.
+_ON_GPU = _Milliseconds(warm_up=300, quick=5, close=50, lap=25)
+
+
+class Timer:
+    """Keeps input buffers on the device between candidates."""
+
+    def __init__(self, runner: Runner, kind: str, on_host: bool) -> None:
+        self._runner, self._is_cpu = runner, kind == "cpu"
+        self._ms = _ON_HOST if on_host else _ON_GPU
+        self._buffers: dict[tuple[int, int, str], Any] = {}
+        self._last_used = -math.inf
+
+    def _argument(self, position: int, tensor: Tensor) -> Any:
+        # Configs pack the same tensor into different shapes, so one flat buffer serves them all.
+        size, dtype = math.prod(tensor["shape"]), tensor["dtype"]
+        if (position, size, dtype) not in self._buffers:
+            # Made on the host: TVM's own random fill can crash on GPU memory.
+            values = harmless_values(np.random.default_rng(position), (size,), dtype)
+            self._buffers[position, size, dtype] = self._runner.upload(values)
+        # TVM has no public way to reshape an array. This one is in both of the pinned versions.
+        return self._buffers[position, size, dtype]._create_view(tensor["shape"])
+
+    def _load(self, program: Program) -> _Calls:
+        module, tensors = self._runner.load(program["library"]), program["tensors"]
+        return [
+            (
+                module,
+                step["function"],
+                [self._argument(n, tensors[number]) for n, number in enumerate(step["tensors"])],
+            )
+            for step in program["steps"]
+            if step["timed"]
+        ]
+
+    def _time(self, calls: _Calls, repeat: int, ms: int) -> float:
+        # Disturbances only ever add time, so the least of the repeats is the steadiest figure.
+        seconds: float = sum(
+            min(module.time_evaluator(name, self._runner.device, 1, repeat, ms)(*arguments).results)
+            for module, name, arguments in calls
+        )
+        self._last_used = time.monotonic()
+        return seconds
+
+    def _warm_up(self, calls: _Calls) -> float:
+        """Gives a rough time, or 0 if the device was warm already."""
+        if not self._ms.warm_up or time.monotonic() - self._last_used < _IDLE_SECONDS:
+            return 0
+        return self._time(calls, repeat=1, ms=self._ms.warm_up)
+
+    def _time_if_clearly_slow(self, calls: _Calls, best: float) -> float | None:
+        """One run decides on a CPU. A GPU's first run also loads or compiles the kernel."""
+        functions = [(module[name], arguments) for module, name, arguments in calls]
+        start = time.perf_counter()
+        for function, arguments in functions:
+            function(*arguments)
+        once = time.perf_counter() - start
+        if once <= max(_CLEARLY_SLOW * best, _SHORTEST_SINGLE_RUN):
+            return None
+        # On a busy machine the round trip alone can take that long, so ask the device.
+        return once if once > _LONGEST_DELAY else self._time(calls, repeat=1, ms=0)
+
+    def measure(self, program: Program, best: float | None) -> float:
+        calls = self._load(program)
+        if self._is_cpu and best and (slow := self._time_if_clearly_slow(calls, best)):
+            return slow
+        rough = self._warm_up(calls)
+        if best and rough > max(_CLEARLY_SLOW * best, self._ms.warm_up / 1e3):
+            return rough
+        seconds = self._time(calls, repeat=3, ms=self._ms.quick)
+        if best is None or seconds < _CLOSE * best:
+            seconds = min(seconds, self._time(calls, 5 if seconds < 0.01 else 2, self._ms.close))
+            if not self._is_cpu:
+                timed = (step for step in program["steps"] if step["timed"])
+                for (module, name, arguments), step in zip(calls, timed):
+                    checks.require_output(self._runner, module[name], arguments, step["factors"])
+        return seconds
+
+    def race(self, programs: list[Program], turns: int) -> list[float]:
+        """Time programs in turns, so that noise hits all alike.
+
+        Gives each one's seconds. They are medians of ratios to the first program within a turn,
+        which a slow spell of the machine leaves as they are.
+        """
+        loaded, ms = [self._load(program) for program in programs], self._ms.lap
+        self._warm_up(loaded[-1])
+        times = [self._time(calls, 2, ms) for calls in loaded]
+        # Plain loops can take seconds, and no noise could make up for that.
+        bound = max(_OUT_OF_THE_RACE * min(times), _LONG_RUN)
+        racing = [number for number, seconds in enumerate(times) if seconds <= bound]
+        laps = [[times[number] for number in racing]]
+        laps += [[self._time(loaded[n], 2, ms) for n in racing] for _ in range(turns - 1)]
+        first = statistics.median(lap[0] for lap in laps)
+        for place, number in enumerate(racing):
+            times[number] = first * statistics.median(lap[place] / lap[0] for lap in laps)
+        return times

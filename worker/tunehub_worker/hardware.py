@@ -1,0 +1,78 @@
+"""What follows from a device's description: its name, its targets, and the search's view of it."""
+
+import os
+import platform
+import re
+
+from tunehub_core.devices import Device
+from tunehub_core.targets import DeviceKind, parse_target
+from tunehub_engines.protocol import Description
+from tunehub_worker.search.messages import Hardware
+from tunehub_worker.settings import WorkerSettings
+
+_VENDOR_WORDS = re.compile(r"\b(nvidia|geforce|amd|intel|tesla|r|tm|processor)\b")
+
+
+def usable_cores() -> int:
+    affinity = getattr(os, "sched_getaffinity", None)
+    return len(affinity(0)) if affinity else os.cpu_count() or 1
+
+
+def timing_threads(settings: WorkerSettings) -> int:
+    """As many as the user's own TVM will take here: on x86, half the logical cores."""
+    chosen = os.environ.get("TVM_NUM_THREADS", "")
+    if settings.threads or (chosen.isdigit() and int(chosen)):
+        return settings.threads or int(chosen)
+    return max(usable_cores() // (2 if platform.machine() == "x86_64" else 1), 1)
+
+
+def _name(kind: DeviceKind, found: Description) -> str:
+    if kind == "cpu":
+        return f"llvm-{found['arch']}-{found['units']}t"
+    words = re.findall(r"[a-z0-9]+", _VENDOR_WORDS.sub("", found["model"].lower()))
+    if kind == "rocm":
+        # HIP calls many unlike cards "AMD Radeon Graphics", so the compute units count too.
+        words = [*dict.fromkeys([found["arch"], *words]), f"{found['units']}cu"]
+    return "-".join([kind, *words])[:100]
+
+
+def _architectures(found: Description) -> list[str]:
+    arch = found["arch"]
+    if sm := re.fullmatch(r"sm_(\d+)(\d)", arch):
+        # A cubin runs on later minor versions of its architecture, and on no others.
+        return [f"sm_{sm[1]}{minor}" for minor in range(int(sm[2]) + 1)] + [f"{arch}a"]
+    return list(found["features_of"] or ([arch] if arch else []))
+
+
+def device_of(kind: DeviceKind, found: Description, name: str | None) -> Device:
+    return Device(
+        name=name or _name(kind, found),
+        kind=kind,
+        model=found["model"][:200],
+        target=found["target"],
+        machine=found["machine"],
+        architectures=_architectures(found),
+        features=found["features"],
+        threads=found["units"] if kind == "cpu" else None,
+    )
+
+
+def build_target(device: Device, code_flags: str) -> str:
+    """A task's target, with the device's own limits."""
+    target = parse_target(code_flags)
+    if device.kind != "cpu":
+        for name, value in parse_target(device.target).options:
+            target = target.with_option(name, target.get(name) or value)
+    return str(target)
+
+
+def for_search(found: Description, code_flags: str) -> Hardware:
+    """What the search should know of the device, as far as the target makes use of it."""
+    target = parse_target(code_flags)
+    features = {feature.removeprefix("+") for feature in (target.get("mattr") or "").split(",")}
+    features.update(found["features_of"].get(target.get("mcpu") or "", []))
+    return Hardware(
+        vector_bytes=64 if "avx512f" in features else 32 if features & {"avx", "avx2"} else 16,
+        vector_registers=32 if features & {"avx512f", "neon"} else 16,
+        limits=found["limits"],
+    )

@@ -1,0 +1,1 @@
+"""The processes that a worker starts: its engine's fork server and children, and the search."""

@@ -1,0 +1,113 @@
+"""Decides what a confirm round publishes and rejects, once its finalists are verified and timed."""
+
+from dataclasses import dataclass, field
+
+from tunehub_core.rounds import Rejection, Round, RoundResult
+from tunehub_core.trials import Candidate, Record
+from tunehub_engines.protocol import BuiltRecord
+from tunehub_worker.search import layouts
+from tunehub_worker.search.space import Space
+
+# A smaller gain may be noise, and then TVM's own config is the safer record.
+_LEAST_GAIN = 1.01
+_MOST_NOTE_CHARACTERS = 4000
+
+
+@dataclass(eq=False)
+class Finalist:
+    candidate: Candidate | None
+    """None for the untuned build, where the fallback fails as a record."""
+    built: BuiltRecord | None = None
+    checks: list[str] = field(default_factory=list)
+    failure: Exception | None = None
+    seconds: float = 0
+
+    @property
+    def error(self) -> str | None:
+        return str(self.failure) if self.failure else None
+
+
+class Verdict:
+    def __init__(self, round_: Round) -> None:
+        self._round = round_
+        self._templates = {template.name: template for template in round_.task.templates}
+        self.fallback = Space(round_.task.templates[0]).fallback()
+
+    def cost(self, candidate: Candidate, seconds: float) -> float:
+        """Its time, with what its changes of layout add to a model's."""
+        return seconds * layouts.handicap(self._templates[candidate.template], candidate.config)
+
+    def _records(self, finalists: list[Finalist], baseline: Finalist) -> list[Record]:
+        """The fastest of each template. The default template's must beat the baseline."""
+        records: dict[str, Record] = {}
+        sound = [(f.candidate, f) for f in finalists if f.candidate and not f.error]
+        for candidate, finalist in sorted(sound, key=lambda e: self.cost(e[0], e[1].seconds)):
+            cost = self.cost(candidate, finalist.seconds)
+            gains = baseline.error or cost * _LEAST_GAIN <= baseline.seconds
+            if gains or finalist is baseline or candidate.template != self.fallback.template:
+                fields = {
+                    "candidate": candidate,
+                    "seconds": finalist.seconds,
+                    "checks": [*finalist.checks, "retimed"],
+                    "is_fallback": candidate == self.fallback,
+                    "entry": finalist.built and finalist.built["entry"],
+                }
+                records.setdefault(candidate.template, Record.model_validate(fields))
+        return list(records.values())
+
+    def _lost_templates(self, finalists: list[Finalist], rejections: list[Rejection]) -> list[str]:
+        """A sentence for each template that was tried and gave no sound config."""
+        reasons: dict[str, str] = {
+            trial.candidate.template: f"its trials ended as {trial.outcome}"
+            for trial in self._round.trials
+        }
+        reasons |= {r.candidate.template: r.reason for r in reversed(rejections)}
+        sound = {f.candidate.template for f in finalists if f.candidate and not f.error}
+        return [
+            f"No config of {name} passed, so the log has no record of it: {reason.rstrip('.')}."
+            for name, reason in reasons.items()
+            if name not in sound and self._templates[name].knobs
+        ]
+
+    def result(self, finalists: list[Finalist], baseline: Finalist, fused: bool) -> RoundResult:
+        rejections = [
+            Rejection(candidate=finalist.candidate, reason=finalist.error)
+            for finalist in finalists
+            if finalist.candidate and finalist.error
+        ]
+        records = self._records(finalists, baseline)
+        notes = self._lost_templates(finalists, rejections)
+        if baseline.error:
+            notes.append(
+                f"TVM's fallback fails here, so there is no speed-up to show: {baseline.error}"
+            )
+        if not fused:
+            notes.append(
+                f"It was verified with no bias or activation, as TVM cannot fuse those with "
+                f"{self.fallback.template}."
+            )
+        result = RoundResult(
+            rejections=rejections,
+            fallback_seconds=baseline.seconds or None,
+            note=" ".join(notes)[:_MOST_NOTE_CHARACTERS] or None,
+        )
+        # Any record beats an untuned template, so a slower sibling alone would be picked.
+        if any(baseline.error or record.seconds <= baseline.seconds for record in records):
+            result.records = records
+            return result
+        of_fallback = [r.reason for r in rejections if r.candidate == self.fallback]
+        of_others = [r.reason for r in rejections if r.candidate != self.fallback]
+        if all(finalist.error for finalist in finalists):
+            result.error = f"No config passed verification: {[*of_others, *of_fallback][0]}"
+        else:
+            cause = "No config beats TVM's fallback, and that one fails as a record"
+            result.error = f"{cause}: {of_fallback[0]}"
+            # Rejecting what is published withdraws it.
+            rejected = [rejection.candidate for rejection in rejections]
+            result.rejections += [
+                Rejection(candidate=record.candidate, reason="it is slower than the untuned kernel")
+                for record in self._round.records
+                if record.candidate not in rejected
+            ]
+        result.hopeless = True
+        return result
