@@ -82,6 +82,19 @@ def test_an_older_spelling_is_translated_and_kept(printed, key):
     assert current_key(printed, None) == current_key(key, None) == key
 
 
+@pytest.mark.parametrize(
+    "row",
+    [row for row in RELAY if "rocm" in row["target"] and row["operator"]["op"] == "dense"],
+    ids=lambda row: row["operator"]["dtype"],
+)
+def test_dense_rocm_is_the_dense_that_relay_now_has_for_rocm(row):
+    printed = ["dense.rocm", *row["default"][1:]]
+    finding = read_one(printed, row["target"])
+    assert (finding.key, finding.printed_key) == (row["default"], printed)
+    assert finding.operator == TypeAdapter(Operator).validate_python(row["operator"])
+    assert "dense.rocm has no knobs" in said(warning(printed, row["target"]))
+
+
 DATA, WEIGHT = [1, 32, 14, 14, "float32"], [64, 32, 3, 3, "float32"]
 LAYER = "conv2d:1x32x14x14,64x32x3x3,padding=1"
 

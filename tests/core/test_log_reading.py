@@ -99,6 +99,17 @@ def test_an_old_key_is_kept_beside_the_current_one():
     assert record.keys == [dense_key("dense_small_batch.gpu"), old]
 
 
+def test_dense_rocm_gets_its_new_key_only_with_a_config_that_builds_there():
+    old, new = dense_key("dense.rocm"), dense_key("dense_large_batch.gpu")
+    knobs = [["tile_x", "sp", [-1, 1, 2, 1]], ["tile_y", "sp", [-1, 1, 2, 1]]]
+    knobs.append(["tile_k", "sp", [-1, 4, 1]])
+
+    records, _ = read(line(old, knobs, "rocm") + line(old, [], "rocm"))
+
+    assert [record.keys for record in records] == [[new, old], [old]]
+    assert old in Rivals([new])
+
+
 def test_output_padding_that_strayed_into_the_weight_is_put_back():
     data, weight, rest = tensor(1, 8, 4, 4), tensor(8, 2, 3, 3), [[1, 1], [0] * 4, "float32"]
     template = "conv2d_transpose_nchw.arm_cpu"

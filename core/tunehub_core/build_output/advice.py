@@ -34,6 +34,10 @@ CHANGED_KNOBS = {
         "TVM to get the measured kernel."
     ),
 }
+NO_KNOBS = (
+    "dense.rocm has no knobs, so in your TVM its record ends the warning and leaves the kernel as "
+    "it was. Build with TVM 0.19 to get the measured kernel."
+)
 
 
 def cut_off(line: int) -> str:

@@ -87,6 +87,8 @@ class _Reader:
             self.advise(advice.LEGACY)
         elif form is Form.WARNING and finding.key[0] in advice.CHANGED_KNOBS:
             self.advise(advice.CHANGED_KNOBS[finding.key[0]], finding.line)
+        elif finding.printed_key and finding.printed_key[0] == "dense.rocm":
+            self.advise(advice.NO_KNOBS)
         if finding.printed_target and _OLD_FLAG.search(finding.printed_target):
             self.advise(advice.old_flags(finding.printed_target), finding.line)
         target = finding.target

@@ -6,11 +6,13 @@ from typing import Any
 _RENAMED = {
     "dense_small_batch.cuda": "dense_small_batch.gpu",
     "dense_large_batch.cuda": "dense_large_batch.gpu",
+    "dense.rocm": "dense_large_batch.gpu",
     "matmul_default.cuda": "matmul_default.gpu",
     "conv2d_nhwc.cuda": "conv2d_nhwc.gpu",
     "dense_vnni.x86": "dense_int8.x86",
     "batch_matmul_vnni.x86": "batch_matmul_int8.x86",
 }
+_INT8_DTYPES = ["int8", "int8", "int32"]
 _CONV2D = re.compile(r"(?:depthwise_|group_)?conv2d_(?!transpose).*")
 _CONV3D = re.compile(r"conv3d_n(?:cdhw|dhwc).*")
 # These default to float32 where a direct call leaves out_dtype away. The number is its position.
@@ -56,6 +58,7 @@ def _arguments(name: str, data: list[Any], weight: list[Any], rest: list[Any]) -
 def respell(key: list[Any]) -> list[Any]:
     match key:
         case [str(name), ["TENSOR", list(), _] as data, ["TENSOR", list(), _] as weight, *rest]:
-            name = _RENAMED.get(name, name)
+            int8 = name == "dense.rocm" and [data[2], weight[2], *rest[1:]] == _INT8_DTYPES
+            name = "dense_int8.cuda" if int8 else _RENAMED.get(name, name)
             return [name, data, weight, *_arguments(name, data, weight, rest)]
     return key

@@ -122,6 +122,8 @@ def _record(line: int, entry: Any) -> LoggedRecord:
             "result": [list(costs), 0, _, moment],
         }:
             keys = _keys(template, arguments)
+            if template == "dense.rocm" and not knobs:
+                keys = keys[-1:]  # It had no knobs, and its successor cannot be built without any.
             config = usable_config(keys[0], knobs)
             index, version = logged.get("index"), entry.get("tvm_version")
             dated = type(moment) in (int, float) and 0 <= moment < _LATEST_TIME
