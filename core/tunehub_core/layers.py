@@ -5,18 +5,8 @@ import re
 from pydantic import ValidationError
 
 from tunehub_core.errors import InputError, describe_invalid
-from tunehub_core.operators import BatchMatmul, Conv2d, Dense, Operator
+from tunehub_core.operators import REGISTRY, Operator
 
-_OPERATORS: dict[str, type[Conv2d | Dense | BatchMatmul]] = {
-    "conv2d": Conv2d,
-    "dense": Dense,
-    "batch_matmul": BatchMatmul,
-}
-_EXAMPLES = {
-    "conv2d": "conv2d:1x64x56x56,64x64x3x3,stride=1,padding=1",
-    "dense": "dense:128x768,768x768",
-    "batch_matmul": "batch_matmul:12x128x64,12x128x64",
-}
 _SIZES = re.compile(r"-?\d{1,18}(?:[xX\u00d7]-?\d{1,18})*", re.ASCII)
 
 
@@ -34,21 +24,21 @@ def _value(text: str) -> int | list[int] | str:
 
 def parse_layer(text: str) -> Operator:
     name, _, rest = "".join(text.split()).partition(":")
-    if name not in _OPERATORS:
+    if (kind := REGISTRY.get(name)) is None:
         raise InputError(
             f"{text!r}: {name!r} is not an operator that can be given by shape. "
-            f"Write one like {' or '.join(_EXAMPLES.values())}."
+            f"Write one like {' or '.join(known.example for known in REGISTRY.values())}."
         )
     parts = rest.split(",")
     shapes = [_value(part) for part in parts[:2]]
-    rank = _EXAMPLES[name].split(",")[1].count("x") + 1
+    rank = kind.example.split(",")[1].count("x") + 1
     if len(shapes) < 2 or not all(isinstance(s, list) and len(s) == rank for s in shapes):
         raise InputError(
             f"{text!r}: {name} takes the shapes of its input and its weight, each with {rank} "
-            f"sizes, as in {_EXAMPLES[name]}."
+            f"sizes, as in {kind.example}."
         )
     fields = {"input": shapes[0], "weight": shapes[1]}
-    options = [field for field in _OPERATORS[name].model_fields if field not in ("op", *fields)]
+    options = [field for field in kind.model_fields if field not in ("op", *fields)]
     for part in parts[2:]:
         option, equals, value = part.partition("=")
         if not equals or option not in options or option in fields:
@@ -58,6 +48,6 @@ def parse_layer(text: str) -> Operator:
             )
         fields[option] = _value(value)
     try:
-        return _OPERATORS[name].model_validate(fields)
+        return kind.model_validate(fields)
     except ValidationError as error:
         raise InputError(f"{text!r}: {describe_invalid(error.errors())}.") from None

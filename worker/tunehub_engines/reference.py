@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from tunehub_engines.operators import forms_of
 from tunehub_engines.protocol import Json
 
 Array = Any
@@ -34,20 +35,9 @@ def harmless_values(random: np.random.Generator, shape: tuple[int, ...], dtype: 
     return np.asarray(random.integers(0, 2, shape).astype(dtype))
 
 
-def channel_axis(operator: Json) -> int:
-    return 1 if operator.get("layout") == "NCHW" else len(operator["input"]) - 1
-
-
-def units(operator: Json) -> int:
-    axis = {"conv2d": 0 if operator.get("layout") == "NCHW" else 3, "dense": 0, "batch_matmul": 1}
-    return int(operator["weight"][axis[operator["op"]]])
-
-
 def terms(operator: Json) -> int:
     """How many products are summed into one output."""
-    if operator["op"] == "conv2d":
-        return int(math.prod(operator["weight"]) // units(operator))
-    return int(operator["weight"][-1])
+    return forms_of(operator).terms
 
 
 def random_inputs(operator: Json) -> dict[str, Array]:
@@ -58,40 +48,20 @@ def random_inputs(operator: Json) -> dict[str, Array]:
     return {
         "data": random_values(random, operator["input"], operator["dtype"]),
         "weight": weight,
-        "bias": random_values(random, (units(operator),), operator["out_dtype"]),
+        "bias": random_values(random, (forms_of(operator).units,), operator["out_dtype"]),
     }
 
 
-def _conv2d(operator: Json, data: Array, weight: Array) -> Array:
-    if operator["layout"] == "NHWC":
-        data, weight = data.transpose(0, 3, 1, 2), weight.transpose(3, 2, 0, 1)
-    top, left, bottom, right = operator["padding"]
-    data = np.pad(data, ((0, 0), (0, 0), (top, bottom), (left, right)))
-    (down, across), (gap_y, gap_x) = operator["stride"], operator["dilation"]
-    filters, channels, height, width = weight.shape
-    reach = ((height - 1) * gap_y + 1, (width - 1) * gap_x + 1)
-    windows = np.lib.stride_tricks.sliding_window_view(data, reach, axis=(2, 3))  # type: ignore[call-overload, unused-ignore]
-    windows = windows[:, :, ::down, ::across, ::gap_y, ::gap_x]
-    batch, _, rows, columns = windows.shape[:4]
-    groups = operator["groups"]
-    out = np.zeros((batch, groups, filters // groups, rows * columns))
-    for y, x in np.ndindex(height, width):
-        taps = np.ascontiguousarray(weight[:, :, y, x]).reshape(groups, -1, channels)
-        out += taps @ np.ascontiguousarray(windows[..., y, x]).reshape(batch, groups, channels, -1)
-    out = out.reshape(batch, filters, rows, columns)
-    return out.transpose(0, 2, 3, 1) if operator["layout"] == "NHWC" else out
-
-
 def expected_output(operator: Json, inputs: dict[str, Array]) -> Array:
-    """The operator, a bias and the activation."""
-    data, weight, bias = (inputs[name].astype("float64") for name in ("data", "weight", "bias"))
-    is_conv2d = operator["op"] == "conv2d"
-    out = _conv2d(operator, data, weight) if is_conv2d else data @ weight.swapaxes(-1, -2)
-    out = out + bias.reshape(-1, *[1] * (out.ndim - 1 - channel_axis(operator)))
-    if "float" in operator["out_dtype"]:
-        return np.where(out > 0, out, out * LEAK)
-    wrapped = out.astype("int64").astype(operator["out_dtype"])
-    return np.clip(wrapped, *clip_range(operator["out_dtype"]))
+    """The operator, then the bias and the activation. With no "bias", the operator alone."""
+    forms, dtype, fused = forms_of(operator), operator["out_dtype"], "bias" in inputs
+    out = forms.numpy(inputs["data"].astype("float64"), inputs["weight"].astype("float64"))
+    if fused:
+        out += inputs["bias"].reshape(-1, *[1] * (out.ndim - 1 - forms.channel_axis))
+    if "float" in dtype:
+        return np.where(out > 0, out, out * LEAK) if fused else out
+    wrapped = out.astype("int64").astype(dtype)
+    return np.clip(wrapped, *clip_range(dtype)) if fused else wrapped
 
 
 def tolerance(dtypes: list[str], summed: int) -> float:

@@ -10,7 +10,7 @@ from tunehub_core.build_output.spelling import respell
 from tunehub_core.build_output.twins import original_key
 from tunehub_core.errors import InputError, describe_invalid
 from tunehub_core.keys import check_key, tensors_of
-from tunehub_core.operators import DType, Operator
+from tunehub_core.operators import REGISTRY, DType, Operator
 
 # TVM names its templates OPERATOR_VARIANT.BACKEND. The worker reports one that only looks so.
 _BUILT_IN = re.compile(
@@ -20,20 +20,6 @@ _BUILT_IN = re.compile(
 _VENDOR = re.compile(r"_(cudnn|cublas|cblas|mkldnn|mkl|dnnl|miopen|rocblas|nnpack)[._]")
 _NAME = re.compile(r"[\w./:+\-]+")
 _SYMBOL = re.compile(r"\?|-1|\{.*\}|[A-Za-z_][\w.:*+\-]*")
-
-# The templates that a plain Relay operator leads to. Any other is tuned as a TemplateCall.
-_NCHW = re.compile(
-    r"(?:group_|depthwise_)?conv2d_(?:nchw|NCHWc|NCHWc_int8)\.\w+"
-    r"|conv2d_nchw_(?:winograd|spatial_pack)\.(?!image2d)\w+"
-)
-_NHWC = re.compile(
-    r"conv2d_nhwc(?:_spatial_pack|_tensorcore|_winograd_(?:direct|tensorcore))?\.(?!image2d)\w+"
-    r"|conv2d_NHWC_(?:hybrid(?:_S[VM]E)?|quantized_(?:native|interleaved))\.arm_cpu"
-)
-_DENSE = re.compile(
-    r"dense(?:_pack|_nopack|_small_batch|_large_batch|_tensorcore|_gemm)?\.\w+|dense_int8\.cuda"
-)
-_BATCH_MATMUL = re.compile(r"batch_matmul(?:_int8|_tensorcore)?\.\w+")
 
 _OPERATOR: TypeAdapter[Operator] = TypeAdapter(Operator)
 
@@ -76,37 +62,17 @@ def _check_tunable(key: list[Any]) -> None:
         raise _damaged(name, "it has no tensors")
 
 
-def _conv2d(name: str, weight: list[int], rest: list[Any]) -> dict[str, Any] | None:
-    grouped = name.startswith("group_")
-    layouts = 0 if grouped or "NCHWc" not in name else 1 if name.endswith(".cuda") else 2
-    if len(rest) != 4 + grouped + layouts:
-        raise _damaged(name, "it has the wrong number of arguments")
-    stride, padding, dilation, *others, out_dtype = rest
-    groups = others[0] if grouped else 1
-    if name.startswith("depthwise_"):
-        groups = weight[0]
-        if groups == 1 or weight[1] != 1:  # Relay reaches these with other shapes, or not at all.
-            return None
-    if padding == "SAME" or (layouts and others != ["NCHW"] * layouts):
-        return None
-    layout = "NHWC" if _NHWC.fullmatch(name) else "NCHW"
-    window = {"stride": stride, "padding": padding, "dilation": dilation}
-    return {"op": "conv2d", "groups": groups, "layout": layout, "out_dtype": out_dtype, **window}
-
-
 def _plain_operator(key: list[Any]) -> dict[str, Any] | None:
+    """The operator whose Relay form leads to the key. Without one, it is a TemplateCall."""
     match key:
         case [name, ["TENSOR", data, dtype], ["TENSOR", weight, weight_dtype], *rest]:
-            pass
+            op = next((op for op in REGISTRY if re.fullmatch(REGISTRY[op].templates, name)), None)
         case _:
             return None
-    fields = None
-    if (_NCHW.fullmatch(name) or _NHWC.fullmatch(name)) and len(data) == len(weight) == 4:
-        fields = _conv2d(name, weight, rest)
-    elif _DENSE.fullmatch(name):
-        fields = {"op": "dense", "out_dtype": rest[1]} if rest[:-1] == [None] else None
-    elif _BATCH_MATMUL.fullmatch(name) and rest[2:] == [0, 1]:
-        fields = {"op": "batch_matmul", "out_dtype": rest[1]}
+    try:
+        fields = REGISTRY[op].read_key(name, [data, weight], rest) if op else None
+    except ValueError as error:
+        raise _damaged(name, str(error)) from None
     if fields is None:
         return None
     dtypes = [dtype, weight_dtype, fields["out_dtype"]]
@@ -114,7 +80,7 @@ def _plain_operator(key: list[Any]) -> dict[str, Any] | None:
         raise _damaged(name, f"{dtypes[2]!r:.60} is not a dtype")
     if any(d not in get_args(DType) for d in dtypes) or len({"int" in d for d in dtypes}) > 1:
         return None
-    return fields | {"input": data, "weight": weight, "dtype": dtype, "weight_dtype": weight_dtype}
+    return dict(fields, op=op, input=data, weight=weight, dtype=dtype, weight_dtype=weight_dtype)
 
 
 def operator_of(key: list[Any]) -> Operator:

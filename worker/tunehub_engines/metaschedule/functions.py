@@ -10,12 +10,12 @@ from tvm import relax
 from tvm.s_tir import meta_schedule as ms
 
 from tunehub_engines import reference
+from tunehub_engines.operators import forms_of
 from tunehub_engines.protocol import Json, Refusal
 
 
 def relax_weight(operator: Json, weight: reference.Array) -> reference.Array:
-    """Relax has no dense. Importers give a matmul, and fold the transpose into the weight."""
-    return weight if operator["op"] == "conv2d" else weight.swapaxes(-1, -2)
+    return forms_of(operator).relax_weight(weight)
 
 
 def _variable(name: str, shape: Any, dtype: str) -> Any:
@@ -25,19 +25,7 @@ def _variable(name: str, shape: Any, dtype: str) -> Any:
 def _product(operator: Json, data: Any, weight: Any) -> Any:
     # A cast that is spelt out would not be the same function to the database.
     out_dtype = None if operator["out_dtype"] == operator["dtype"] else operator["out_dtype"]
-    if operator["op"] != "conv2d":
-        return relax.op.matmul(data, weight, out_dtype=out_dtype)
-    return relax.op.nn.conv2d(
-        data,
-        weight,
-        strides=operator["stride"],
-        padding=operator["padding"],
-        dilation=operator["dilation"],
-        groups=operator["groups"],
-        data_layout=operator["layout"],
-        kernel_layout="OIHW" if operator["layout"] == "NCHW" else "HWIO",
-        out_dtype=out_dtype,
-    )
+    return forms_of(operator).relax(data, weight, out_dtype)
 
 
 def _epilogue(operator: Json, out: Any, bias: Any) -> Any:
@@ -56,8 +44,8 @@ def _module(operator: Json, with_epilogue: bool) -> Any:
         _variable("weight", weight_shape, operator["weight_dtype"]),
     ]
     if with_epilogue:
-        after = len(operator["input"]) - 1 - reference.channel_axis(operator)
-        shape = (reference.units(operator), *[1] * after)
+        forms = forms_of(operator)
+        shape = (forms.units, *[1] * (len(operator["input"]) - 1 - forms.channel_axis))
         inputs.append(_variable("bias", shape, operator["out_dtype"]))
     builder = relax.BlockBuilder()
     with builder.function("main", inputs):

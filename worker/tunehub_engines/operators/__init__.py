@@ -1,0 +1,20 @@
+"""Each operator as Relay has it, as Relax has it, and in NumPy.
+
+The two engines have different TVMs, so only the form that needs TVM imports it.
+"""
+
+from __future__ import annotations
+
+from tunehub_engines.operators import batch_matmul, conv2d, dense
+from tunehub_engines.operators.base import Product
+from tunehub_engines.protocol import Json
+
+_REGISTRY: dict[str, type[Product]] = {
+    "batch_matmul": batch_matmul.BatchMatmul,
+    "conv2d": conv2d.Conv2d,
+    "dense": dense.Dense,
+}
+
+
+def forms_of(operator: Json) -> Product:
+    return _REGISTRY[operator["op"]](operator)
