@@ -49,6 +49,15 @@ CONV_X86 = ["conv2d_NCHWc.x86", *PLAIN, *WINDOW, "NCHW", "NCHW", "float32"]
 DENSE = [tensor(1, 32), tensor(16, 32), None, "float32"]
 BATCHES = [tensor(4, 8, 32), tensor(4, 16, 32)]
 TRANSPOSE = ["conv2d_transpose_nchw.cuda", PLAIN[0], tensor(32, 8, 3, 3), *WINDOW[:2], "float32"]
+TRANSPOSE_1D = [
+    "conv1d_transpose_nchw.cuda",
+    tensor(1, 8, 16),
+    tensor(8, 4, 3),
+    [1],
+    [0, 0],
+    "float32",
+    [0],
+]
 
 
 @pytest.mark.parametrize("row", RELAY, ids=lambda row: f"{row['target']} {row['operator']['op']}")
@@ -183,7 +192,7 @@ def test_a_twin_is_folded_into_its_original(original, rewritten):
 @pytest.mark.parametrize(
     "key",
     [
-        [*TRANSPOSE, [0, 0], 1],
+        TRANSPOSE_1D,
         ["batch_matmul.cuda", *BATCHES[:1], tensor(4, 32, 16), [4, 8, 16], "float32", 0, 0],
         ["dense_small_batch.gpu", *DENSE[:2], tensor(16), "float32"],
         ["depthwise_conv2d_nchw.cuda", PLAIN[0], tensor(32, 2, 3, 3), *CONV[3:]],
@@ -231,7 +240,7 @@ def test_a_target_of_another_kind_takes_over_the_operator():
     assert read_one(CONV, "metal", asked="llvm").key == CONV_X86
     assert read_one(["dense_small_batch.cuda", *DENSE], asked="rocm").printed_key is None
     assert read_one(WINOGRAD, asked="cuda -arch=sm_90").key == WINOGRAD
-    assert "no template" in read_one([*TRANSPOSE, [0, 0], 1], asked="llvm").reason
+    assert "no template" in read_one(TRANSPOSE_1D, asked="llvm").reason
 
 
 def test_an_unknown_target_is_the_reason():
