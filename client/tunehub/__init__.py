@@ -7,11 +7,13 @@ from tunehub_core.errors import InputError, TuneHubError
 from tunehub_core.log_reading import ImportReport
 from tunehub_core.messages import DeviceStatus, Job, JobSummary, WorkerStatus, Workload
 from tunehub_core.operators import BatchMatmul, Conv2d, Dense
+from tunehub_core.operators.conv1d import Conv1d
 from tunehub_core.operators.conv2d_transpose import Conv2dTranspose
 
 __all__ = [
     "BatchMatmul",
     "Client",
+    "Conv1d",
     "Conv2d",
     "Conv2dTranspose",
     "Dense",

@@ -10,6 +10,7 @@ from pydantic import Field
 
 from tunehub_core.operators.base import DType
 from tunehub_core.operators.batch_matmul import BatchMatmul
+from tunehub_core.operators.conv1d import Conv1d
 from tunehub_core.operators.conv2d import Conv2d
 from tunehub_core.operators.conv2d_transpose import Conv2dTranspose
 from tunehub_core.operators.dense import Dense
@@ -17,7 +18,7 @@ from tunehub_core.operators.opaque import Kernel, TemplateCall
 
 __all__ = ["BatchMatmul", "Conv2d", "DType", "Dense", "Kernel", "TemplateCall"]
 
-ByShape = Conv2d | Dense | BatchMatmul | Conv2dTranspose
+ByShape = Conv2d | Dense | BatchMatmul | Conv2dTranspose | Conv1d
 Operator = Annotated[ByShape | TemplateCall, Field(discriminator="op")]
 Tunable = Annotated[ByShape | TemplateCall | Kernel, Field(discriminator="op")]
 
