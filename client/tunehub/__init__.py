@@ -9,6 +9,7 @@ from tunehub_core.messages import DeviceStatus, Job, JobSummary, WorkerStatus, W
 from tunehub_core.operators import BatchMatmul, Conv2d, Dense
 from tunehub_core.operators.conv1d import Conv1d
 from tunehub_core.operators.conv2d_transpose import Conv2dTranspose
+from tunehub_core.operators.conv3d import Conv3d
 
 __all__ = [
     "BatchMatmul",
@@ -16,6 +17,7 @@ __all__ = [
     "Conv1d",
     "Conv2d",
     "Conv2dTranspose",
+    "Conv3d",
     "Dense",
     "DeviceStatus",
     "ImportReport",

@@ -33,7 +33,7 @@ def test_any_other_built_in_template_is_tuned(service, user_build):
     assert job.state == "succeeded"
     checks = {workload.template: workload.checks for workload in job.workloads}
     assert "reference" in checks["batch_matmul.x86"]
-    assert checks["conv3d_ncdhw.x86"] == ["picked", "schedule", "memory", "retimed"]
+    assert checks["conv3d_ncdhw.x86"] == ["picked", "reference", "memory", "retimed"]
     log = service.folder / "others.log"
     log.write_text(service.client.job_log(job.id))
     printed, tuned = user_build("others", target, log)

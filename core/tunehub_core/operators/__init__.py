@@ -13,12 +13,13 @@ from tunehub_core.operators.batch_matmul import BatchMatmul
 from tunehub_core.operators.conv1d import Conv1d
 from tunehub_core.operators.conv2d import Conv2d
 from tunehub_core.operators.conv2d_transpose import Conv2dTranspose
+from tunehub_core.operators.conv3d import Conv3d
 from tunehub_core.operators.dense import Dense
 from tunehub_core.operators.opaque import Kernel, TemplateCall
 
 __all__ = ["BatchMatmul", "Conv2d", "DType", "Dense", "Kernel", "TemplateCall"]
 
-ByShape = Conv2d | Dense | BatchMatmul | Conv2dTranspose | Conv1d
+ByShape = Conv2d | Dense | BatchMatmul | Conv2dTranspose | Conv1d | Conv3d
 Operator = Annotated[ByShape | TemplateCall, Field(discriminator="op")]
 Tunable = Annotated[ByShape | TemplateCall | Kernel, Field(discriminator="op")]
 

@@ -5,7 +5,7 @@ The two engines have different TVMs, so only the form that needs TVM imports it.
 
 from __future__ import annotations
 
-from tunehub_engines.operators import batch_matmul, conv1d, conv2d, conv2d_transpose, dense
+from tunehub_engines.operators import batch_matmul, conv1d, conv2d, conv2d_transpose, conv3d, dense
 from tunehub_engines.operators.base import Product
 from tunehub_engines.protocol import Json
 
@@ -14,6 +14,7 @@ _REGISTRY: dict[str, type[Product]] = {
     "conv1d": conv1d.Conv1d,
     "conv2d": conv2d.Conv2d,
     "conv2d_transpose": conv2d_transpose.Conv2dTranspose,
+    "conv3d": conv3d.Conv3d,
     "dense": dense.Dense,
 }
 
