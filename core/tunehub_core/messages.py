@@ -6,7 +6,7 @@ from typing import Annotated, Any, Generic, Literal, Self, TypeVar
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, computed_field
 
 from tunehub_core import limits
-from tunehub_core.build_output import Finding
+from tunehub_core.build_output import Finding, current_operator
 from tunehub_core.devices import Device, DeviceName, TargetText
 from tunehub_core.keys import Key
 from tunehub_core.operators import Operator, Tunable
@@ -18,6 +18,7 @@ WorkloadStatus = Literal["queued", "tuning", "tuned", "fallback", "skipped", "fa
 RESOLVED: tuple[WorkloadStatus, ...] = ("tuned", "fallback")
 
 Item = TypeVar("Item")
+_Requested = Annotated[Operator, AfterValidator(current_operator)]
 
 _LABEL_CHARACTERS = 200
 # Two builds of one model differ by this much from noise alone.
@@ -71,7 +72,7 @@ class NamedWorkload(BaseModel):
     line: int = Field(ge=0, le=limits.DIMENSION)
     label: str = Field(max_length=_LABEL_CHARACTERS)
     target: TargetText | None = None
-    operator: Operator | None = Field(None, description="Null if it cannot be tuned.")
+    operator: _Requested | None = Field(None, description="Null if it cannot be tuned.")
     reason: str | None = Field(None, max_length=2000, description="Why it cannot be tuned.")
     key: Key | None = Field(None, description="As TVM 0.19 has it.")
     printed_key: Key | None = Field(None, description="As the user's TVM has it, if that differs.")
@@ -97,7 +98,7 @@ class NamedWorkload(BaseModel):
 class JobRequest(JobOptions):
     """Operators by shape, build output, or both."""
 
-    workloads: list[Operator] = Field([], max_length=limits.WORKLOADS_PER_JOB)
+    workloads: list[_Requested] = Field([], max_length=limits.WORKLOADS_PER_JOB)
     build_output: str | None = Field(None, description="What TVM printed, as it is.")
     named_workloads: list[NamedWorkload] = Field(
         [],

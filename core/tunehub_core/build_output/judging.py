@@ -35,7 +35,7 @@ def judge(line: int, printed: list[Any], printed_target: str, asked: Target | No
         own = _own_target(printed_target, asked)
         target = asked or own
         key = current_key(printed, target)
-        operator = operator_of(printed if legacy and "." not in key[0] else key)
+        operator = operator_of(printed if legacy else key)
     except InputError as error:
         return Finding(line, key, target, None, str(error))
 

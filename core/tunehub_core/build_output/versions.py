@@ -3,11 +3,12 @@
 from contextlib import suppress
 from typing import Any
 
-from tunehub_core.build_output.defaults import backend_of, default_key
-from tunehub_core.build_output.legacy import is_legacy, stand_in, with_tensors
+from tunehub_core.build_output.defaults import default_key
+from tunehub_core.build_output.legacy import is_legacy, with_tensors
 from tunehub_core.build_output.spelling import respell
 from tunehub_core.build_output.templates import operator_of
 from tunehub_core.errors import InputError
+from tunehub_core.operators import Operator, TemplateCall
 from tunehub_core.targets import Target
 
 
@@ -21,8 +22,17 @@ def current_key(key: list[Any], target: Target | None) -> list[Any]:
         return respell(key)
     if target is not None:
         with suppress(InputError):
-            if key[0] == "conv2d_transpose_nchw" and backend_of(target) == "arm_cpu":
-                return respell(["conv2d_transpose_nchw.arm_cpu", *stand_in(key)[1:]])
             if default := default_key(operator_of(key), target):
                 return default
     return with_tensors(key)
+
+
+def current_operator(operator: Operator) -> Operator:
+    """The operator by shape, for a template call that earlier releases had no other name for."""
+    if isinstance(operator, TemplateCall) and respell(operator.key) == operator.key:
+        with suppress(InputError):
+            found = operator_of(operator.key)
+            # The first operators always had names, so a call of their templates is meant as such.
+            if found.op not in ("conv2d", "dense", "batch_matmul", "template"):
+                return found
+    return operator

@@ -10,7 +10,7 @@ from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
 
 from tunehub_server.errors import StoreError
-from tunehub_server.store.schema import APPLICATION_ID, MIGRATIONS
+from tunehub_server.store.schema import APPLICATION_ID, MIGRATIONS, add_functions
 
 FILE_NAME = "tunehub.db"
 _POLL_SECONDS = 0.002
@@ -64,6 +64,7 @@ class Database:
         self._writer.execute(
             "PRAGMA synchronous = FULL"
         )  # what is acknowledged survives a power cut
+        add_functions(self._writer)
         for number in range(_version(self._writer, self._path), len(MIGRATIONS)):
             self._writer.executescript(
                 f"BEGIN; {MIGRATIONS[number]}; PRAGMA application_id = {APPLICATION_ID}; "

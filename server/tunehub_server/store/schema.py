@@ -1,5 +1,13 @@
 """The store's format. Its version is the number of migrations applied. Only ever append one."""
 
+import json
+import sqlite3
+
+from tunehub_core.build_output import current_operator, default_key
+from tunehub_core.identity import canonical_json
+from tunehub_core.operators import TemplateCall
+from tunehub_core.targets import parse_target
+
 APPLICATION_ID = 0x54756E48  # "TunH"
 
 _FIRST = """
@@ -186,4 +194,62 @@ UPDATE tasks SET confirmed_trial = NULL
 WHERE engine = 'metaschedule' AND json_extract(operator, '$.op') != 'kernel'
 """
 
-MIGRATIONS = [_FIRST, _CONFIRM_SHAPES_AGAIN]
+# Up to format 2, conv2d_transpose, conv1d and conv3d had a task for each template. The tasks of one
+# operator become one, which keeps their trials and records. Finished jobs keep their wording.
+_TEMPLATES_TO_OPERATORS = """
+CREATE TEMP TABLE moved AS
+SELECT id, by_shape, template, FIRST_VALUE(id) OVER (
+    PARTITION BY device, tvm_version, target, by_shape ORDER BY template LIKE '%winograd%'
+) AS kept
+FROM (
+    SELECT *, by_shape(operator, target) AS by_shape, json_extract(operator, '$.key[0]') AS template
+    FROM tasks WHERE engine = 'autotvm'
+) WHERE by_shape IS NOT NULL;
+
+-- Only a GPU's conv3d has two templates. The next job plans it again, to find the other one.
+CREATE TEMP TABLE siblings AS SELECT * FROM moved WHERE template LIKE 'conv3d_ncdhw%.cuda';
+DELETE FROM reservations WHERE task_id IN (SELECT id FROM siblings);
+DELETE FROM rounds WHERE task_id IN (SELECT id FROM siblings);
+UPDATE templates SET task_id = kept, position = name LIKE '%winograd%'
+FROM siblings WHERE task_id = siblings.id;
+UPDATE trials SET task_id = kept FROM siblings WHERE task_id = siblings.id AND task_id != kept;
+UPDATE records SET task_id = kept FROM siblings WHERE task_id = siblings.id;
+UPDATE workloads SET task_id = kept FROM siblings WHERE task_id = siblings.id;
+DELETE FROM tasks WHERE id IN (SELECT id FROM siblings WHERE id != kept);
+UPDATE tasks SET planned = 0, exhausted = 0, confirmed_trial = NULL,
+    (trials, dropped) = (
+        SELECT TOTAL(outcome != 'invalid'), TOTAL(outcome = 'invalid')
+        FROM trials WHERE task_id = tasks.id
+    ),
+    (best_seconds, best_trial) = (
+        SELECT MIN(seconds), COALESCE(id, 0) FROM trials WHERE task_id = tasks.id AND outcome = 'ok'
+    )
+WHERE id IN (SELECT kept FROM siblings);
+
+UPDATE tasks SET operator = by_shape FROM moved WHERE tasks.id = moved.id;
+UPDATE workloads SET operator = COALESCE(by_shape(operator, target), operator)
+WHERE open AND task_id IS NULL;
+UPDATE imported SET operator = COALESCE(by_shape(operator, NULL), operator)
+WHERE json_extract(operator, '$.op') = 'template';
+DROP TABLE siblings;
+DROP TABLE moved
+"""
+
+MIGRATIONS = [_FIRST, _CONFIRM_SHAPES_AGAIN, _TEMPLATES_TO_OPERATORS]
+
+
+def _by_shape(stored: str, target: str | None) -> str | None:
+    """A template call as its operator, unless Relay has other templates for that on the target."""
+    if (fields := json.loads(stored))["op"] != "template":
+        return None
+    call = TemplateCall.model_construct(key=fields["key"])
+    if (operator := current_operator(call)) is call:
+        return None
+    usual = default_key(operator, parse_target(target)) if target else call.key
+    same_backend = usual and usual[0].partition(".")[2] == call.key[0].partition(".")[2]
+    return canonical_json(operator.model_dump()) if same_backend else None
+
+
+def add_functions(db: sqlite3.Connection) -> None:
+    """Those that the migrations call."""
+    db.create_function("by_shape", 2, _by_shape, deterministic=True)
