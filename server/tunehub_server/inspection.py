@@ -6,11 +6,11 @@ from tunehub_core import limits
 from tunehub_core.errors import InputError
 from tunehub_core.layers import parse_layer
 from tunehub_core.messages import JobRequest, Remark
-from tunehub_core.operators import Operator
+from tunehub_core.operators import REGISTRY, Operator
 from tunehub_server.intake import read_request
 
 # Not `looks_like_layer`, which "WARNING:autotvm:" passes too.
-_LAYER_STARTS = (b"conv2d:", b"dense:", b"batch_matmul:")
+_LAYER_STARTS = tuple(f"{name}:".encode() for name in REGISTRY)
 _LAYER_BYTES = 300
 
 

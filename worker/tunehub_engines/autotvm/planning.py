@@ -86,7 +86,8 @@ def plan(operator: Json, target: str) -> Json:
     if default is None:
         raise Refusal(
             f"On '{target}' TVM computes this operator without an AutoTVM template, so it prints "
-            "no warning for it and there is nothing to tune. On x86, convert NHWC to NCHW."
+            "no warning for it and there is nothing to tune. Use --engine metaschedule or, for "
+            "a conv2d on x86, convert NHWC to NCHW."
         )
     found = [_describe(default, tvm_target)]
     for workload in weighed:
