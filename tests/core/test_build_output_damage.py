@@ -12,8 +12,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tunehub_core.blocks import BLOCK
 from tunehub_core.build_output import read_build_output
-from tunehub_core.build_output.decoding import BLOCK
 from tunehub_core.build_output.reader import MOST_FINDINGS, MOST_REMARKS
 
 SAMPLES = Path(__file__).parents[1] / "data" / "build_output"
@@ -133,6 +133,12 @@ def test_wrapping_at_any_width(text, wrap):
 )
 def test_encodings(text, encoding):
     assert tunable([curly(text).encode(encoding)]) == tunable(text)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-be", "cp1252"])
+def test_a_word_processors_dashes_and_spaces_in_any_encoding(encoding):
+    for text in (WARNING.replace(" -", " \u2013"), WARNING.replace(" ", "\xa0")):
+        assert tunable([text.encode(encoding)]) == tunable(misread(text)) == tunable(WARNING)
 
 
 def test_utf16_appended_to_utf8():

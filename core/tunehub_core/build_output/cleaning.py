@@ -6,7 +6,6 @@ input, so that lines can be counted, and `\\v` for a break that was only spelt o
 
 import html
 import re
-from contextlib import suppress
 
 _ESCAPE = re.compile(r"\\+(?:u([0-9a-fA-F]{4})|x([0-9a-fA-F]{2})|(033|r\\+n|[nrt])|)")
 _SPELT = {"033": "\x1b", "t": " "}
@@ -18,16 +17,12 @@ _TAG = re.compile(
 )
 _ENTITY = re.compile(r"&(?:amp;){0,3}(#\d{1,6}|#[xX][0-9a-fA-F]{1,5}|[a-zA-Z]{2,8});")
 _PRINTABLE = re.compile(r"=([0-9A-F]{2})|=(?=\n)")
-_SHIFT_JIS_QUOTE = re.compile("\udc81[e-h]")
-_MOJIBAKE = re.compile(r"[\xc2\xc3\xe2\xef][^\x00-\x7f]{1,40}")  # UTF-8 that was read as cp1252
-_FOREIGN = re.compile(r"[^\x00-\x7f]+")
-
-_CP1252 = {byte: bytes([byte]).decode("cp1252", "ignore") or chr(byte) for byte in range(128, 256)}
-_FROM_BYTES = {0xDC00 + byte: character for byte, character in _CP1252.items()}
-_TO_BYTES = {ord(character): byte for byte, character in _CP1252.items()}
+# In Shift JIS, the second byte of a curly quote is a letter.
+_FOREIGN = re.compile(r"[^\t-\r -~]++(?:(?<=\udc81)[e-h])?")
+_FOREIGN_DASH = re.compile(r" [^\t-\r -~]{1,9}+ ?(?=[a-z_-]{2,40}+=)")
 _TO_ASCII = str.maketrans(
     {chr(0xFEE0 + code): chr(code) for code in range(0x21, 0x7F)}
-    | dict.fromkeys("\xa0\u2002\u2003\u2007\u2009\u202f\u3000", " ")
+    | dict.fromkeys("\u2002\u2003\u2007\u2009\u202f\u3000", " ")
     | dict.fromkeys("\u2010\u2011\u2012\u2013\u2014\u2212", "-")
     | dict.fromkeys("\xad\u200b\u200c\u200d\u200e\u200f\u2060\ufeff", "")
     | dict.fromkeys("\x85\u2028\u2029", "\v")
@@ -61,22 +56,12 @@ def _unescape(match: re.Match[str]) -> str:
 
 
 def _unquote(match: re.Match[str]) -> str:
-    return _same_line(bytes.fromhex(match[1] or "").decode("ascii", "surrogateescape"))
+    return _same_line(chr(int(match[1], 16))) if match[1] else ""
 
 
-def _reread(match: re.Match[str]) -> str:
-    run = match[0]
-    with suppress(UnicodeError):
-        for _ in range(3):  # It may have been misread more than once.
-            run = run.translate(_TO_BYTES).encode("latin-1").decode()
-    return run
-
-
-def _to_ascii(text: str) -> str:
-    text = _SHIFT_JIS_QUOTE.sub("'", text).translate(_FROM_BYTES)
-    text = _MOJIBAKE.sub(_reread, text).translate(_TO_ASCII)
-    # TVM prints only ASCII, so within its messages anything else once was a quote.
-    return _FOREIGN.sub("'", text)
+def _to_ascii(match: re.Match[str]) -> str:
+    """Within TVM's messages, what is not ASCII once was a quote or a no-break space."""
+    return " " if "\xa0" in match[0] or "\udca0" in match[0] else "'"
 
 
 def clean(text: str) -> str:
@@ -92,6 +77,7 @@ def clean(text: str) -> str:
     if "[" in text:
         text = _TERMINAL_CODE.sub("", text)
     if not text.isascii():
-        text = _to_ascii(text)
+        text = text.translate(_TO_ASCII)
+    text = _FOREIGN.sub(_to_ascii, _FOREIGN_DASH.sub(" -", text))
     text = _MARGIN.sub(r"\1", "\n" + _SOURCE_COLUMN.sub("", text))[1:]
     return text.replace('"', "'").replace("`", "'")

@@ -6,9 +6,9 @@ from dataclasses import replace
 from typing import Any
 
 from tunehub_core import limits
+from tunehub_core.blocks import text_blocks
 from tunehub_core.build_output import advice
 from tunehub_core.build_output.cleaning import clean
-from tunehub_core.build_output.decoding import NotTextError, text_blocks
 from tunehub_core.build_output.defaults import backend_of
 from tunehub_core.build_output.findings import Finding, Reading, Remark
 from tunehub_core.build_output.judging import judge
@@ -17,6 +17,7 @@ from tunehub_core.build_output.literals import parse_tuple, tuple_body
 from tunehub_core.build_output.messages import Form, Message, find_messages
 from tunehub_core.build_output.printed_targets import mend_target
 from tunehub_core.build_output.twins import original_key
+from tunehub_core.errors import InputError
 from tunehub_core.targets import Target
 
 MOST_FINDINGS = 5 * limits.WORKLOADS_PER_JOB
@@ -128,6 +129,6 @@ def read_build_output(source: str | Iterable[bytes], target: Target | None = Non
     try:
         for message in find_messages(map(clean, text_blocks(source))):
             reader.take(message)
-    except NotTextError as error:
+    except InputError as error:
         reader.advise(str(error))
     return reader.finish()

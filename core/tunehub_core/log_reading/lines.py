@@ -3,10 +3,12 @@
 import codecs
 from collections.abc import Iterable, Iterator
 
-from tunehub_core.build_output.decoding import text_blocks
+from tunehub_core.blocks import text_blocks
 
 LONGEST_LINE = 2**17
 """A failed trial's line holds a traceback. A good one has under 2,000 characters."""
+MARKS = "\ufeff\udcff\udcfe\x1a"
+"""Byte-order marks, and DOS's end of file."""
 
 
 def _split(text: str) -> list[str]:
@@ -26,7 +28,7 @@ def log_lines(chunks: Iterable[bytes]) -> Iterator[str]:
         rest = rest[: LONGEST_LINE + 1] + held
     *lines, rest = _split(rest)
     yield from lines
-    if rest.strip("\ufeff\x1a"):
+    if rest.strip(MARKS):
         yield rest
 
 
@@ -38,5 +40,5 @@ def pieces(chunks: Iterable[bytes], size: int) -> Iterator[tuple[int, bytes]]:
         if len(piece) >= size:
             yield before, bytes(piece)
             before, piece = number, bytearray(codecs.BOM_UTF8)
-        piece += line.encode(errors="replace") + b"\n"
+        piece += line.encode(errors="surrogateescape") + b"\n"
     yield before, bytes(piece)

@@ -13,7 +13,7 @@ from tunehub_core.build_output.legacy import is_legacy
 from tunehub_core.errors import InputError
 from tunehub_core.keys import check_key, tensors_of
 from tunehub_core.log_reading.configs import usable_config
-from tunehub_core.log_reading.lines import LONGEST_LINE, log_lines
+from tunehub_core.log_reading.lines import LONGEST_LINE, MARKS, log_lines
 from tunehub_core.log_reading.naming import model_of
 from tunehub_core.log_reading.report import ImportReport, Unusable, skip
 from tunehub_core.targets import Target, parse_target
@@ -22,7 +22,7 @@ from tunehub_core.trials import Config
 _TEMPLATE = re.compile(r"[\w./:+\-]{1,100}", re.ASCII)
 _VERSION = re.compile(r"[\w.+\-]{1,50}", re.ASCII)
 _RECORD_START = re.compile(r'(?=\{\s*"input")')
-_MARGIN = " \t\v\f\xa0\u200b\ufeff\x1a"
+_MARGIN = f" \t\v\f\xa0\udca0\u200b{MARKS}"
 _MOST_RECORDS_IN_A_LINE = 50
 _LONGEST_SECONDS = 1e6
 _LATEST_TIME = 2**33

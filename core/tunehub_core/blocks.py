@@ -1,0 +1,44 @@
+"""Cuts text into blocks of a bounded size, so that any amount of it is read in flat memory."""
+
+import codecs
+from collections.abc import Iterable, Iterator
+
+from tunehub_core.errors import InputError
+
+BLOCK = 2**17
+
+_NOT_TEXT = {
+    ("\x1f\udc8b", "\udcfd7zXZ", "(\udcb5/\udcfd", "BZh9"): "compressed. Unpack it first",
+    ("PK\x03\x04",): "a zip archive or an office document. Save the output as plain text",
+    ("\udc89PNG", "\udcff\udcd8", "%PDF-"): "a picture or a PDF. Copy the output as plain text",
+}
+
+
+def _end_of_block(text: str) -> int:
+    """Where to cut so that no line, or failing that no escape sequence, is split."""
+    for separator in "\n\r ":
+        if (at := text.rfind(separator, BLOCK // 2, BLOCK)) >= 0:
+            return at + 1 + text.startswith("\r\n", at)
+    return BLOCK
+
+
+def text_blocks(source: str | Iterable[bytes]) -> Iterator[str]:
+    """The blocks do not depend on how the source is chunked. InputError if it is not text."""
+    if isinstance(source, str):
+        pieces: Iterable[str] = (source[at : at + BLOCK] for at in range(0, len(source), BLOCK))
+    else:
+        chunks = [source] if isinstance(source, bytes) else source
+        small = (chunk[at : at + BLOCK] for chunk in chunks for at in range(0, len(chunk), BLOCK))
+        pieces = codecs.iterdecode(small, "utf-8", "surrogateescape")
+    held, at_start = "", True
+    for piece in pieces:
+        # TVM writes only ASCII, which is the same in any encoding but for UTF-16's and -32's zeros.
+        held += piece.replace("\0", "")
+        for starts, advice in _NOT_TEXT.items():
+            if at_start and held.startswith(starts):
+                raise InputError(f"The input is {advice}.")
+        while len(held) > BLOCK:
+            end = _end_of_block(held)
+            yield held[:end]
+            held, at_start = held[end:], False
+    yield held
