@@ -7,6 +7,7 @@ from tunehub_core.errors import InputError
 
 BLOCK = 2**17
 
+_LINE_ENDS = ("\r\r\n", "\r\n")
 _NOT_TEXT = {
     ("\x1f\udc8b", "\udcfd7zXZ", "(\udcb5/\udcfd", "BZh9"): "compressed. Unpack it first",
     ("PK\x03\x04",): "a zip archive or an office document. Save the output as plain text",
@@ -18,7 +19,7 @@ def _end_of_block(text: str) -> int:
     """Where to cut so that no line, or failing that no escape sequence, is split."""
     for separator in "\n\r ":
         if (at := text.rfind(separator, BLOCK // 2, BLOCK)) >= 0:
-            return at + 1 + text.startswith("\r\n", at)
+            return at + next((len(end) for end in _LINE_ENDS if text.startswith(end, at)), 1)
     return BLOCK
 
 
@@ -37,7 +38,7 @@ def text_blocks(source: str | Iterable[bytes]) -> Iterator[str]:
         for starts, advice in _NOT_TEXT.items():
             if at_start and held.startswith(starts):
                 raise InputError(f"The input is {advice}.")
-        while len(held) > BLOCK:
+        while len(held) > BLOCK + 1:
             end = _end_of_block(held)
             yield held[:end]
             held, at_start = held[end:], False

@@ -15,20 +15,16 @@ _MOST_DEPTH = 4
 
 
 def _check_value(value: object, depth: int) -> None:
-    match value:
-        case list() if depth < _MOST_DEPTH and len(value) <= _MOST_ITEMS:
-            for item in value:
-                _check_value(item, depth + 1)
-        case str() if _WORD.fullmatch(value):
-            pass
-        case int() if abs(value) <= limits.DIMENSION:
-            pass
-        case float() if math.isfinite(value):
-            pass
-        case None:
-            pass
-        case _:
-            raise ValueError(f"a workload cannot hold {ascii(value)[:60]}")
+    if isinstance(value, list) and depth < _MOST_DEPTH and len(value) <= _MOST_ITEMS:
+        for item in value:
+            _check_value(item, depth + 1)
+    elif not (
+        value is None
+        or (isinstance(value, str) and _WORD.fullmatch(value))
+        or (isinstance(value, int) and abs(value) <= limits.DIMENSION)
+        or (isinstance(value, float) and math.isfinite(value))
+    ):
+        raise ValueError(f"a workload cannot hold {ascii(value)[:60]}")
 
 
 def tensors_of(key: list[Any]) -> list[tuple[tuple[int, ...], str]]:

@@ -31,12 +31,12 @@ def _compete(key: list[Any], other: list[Any]) -> bool:
     operators = [operator_if_any(key), operator_if_any(other)]
     if all(operator and not isinstance(operator, TemplateCall) for operator in operators):
         return operators[0] == operators[1]
-    # What such arguments mean is not known here, so any other template may be a sibling.
+    # A plain template's arguments cannot be compared, so assume that any other template competes.
     return key == other or key[0] != other[0]
 
 
 class Rivals:
-    """Holds some keys, their siblings, their rewritten twins and their older spellings."""
+    """Holds some keys, their siblings, their rewritten keys and their older spellings."""
 
     def __init__(self, keys: Iterable[list[Any]]) -> None:
         self._by_inputs: dict[str, list[list[Any]]] = {}

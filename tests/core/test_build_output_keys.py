@@ -147,7 +147,7 @@ def test_a_bare_key_is_read():
     assert (finding.key, finding.target) == (CONV, None)
 
 
-def twin(original, data, weight, **renamed):
+def with_rewritten(original, data, weight, **renamed):
     rest = [renamed.get(a, a) if isinstance(a, str) else a for a in original[3:]]
     return original, [original[0], tensor(*data), tensor(*weight), *rest]
 
@@ -160,18 +160,18 @@ WIDE = tensor(1, 32, 16, 16)
 @pytest.mark.parametrize(
     ("original", "rewritten"),
     [
-        twin(CONV_X86, (1, 8, 14, 14, 4), (4, 8, 3, 3, 4, 16), NCHW="NCHW4c"),
-        twin(
+        with_rewritten(CONV_X86, (1, 8, 14, 14, 4), (4, 8, 3, 3, 4, 16), NCHW="NCHW4c"),
+        with_rewritten(
             ["conv2d_NCHWc_int8.x86", *CONV_X86[1:]],
             *((1, 4, 14, 14, 8), (4, 4, 3, 3, 2, 16, 4)),
             NCHW="NCHW8c",
         ),
-        twin(
+        with_rewritten(
             ["depthwise_conv2d_NCHWc.x86", PLAIN[0], tensor(32, 1, 3, 3), *CONV_X86[3:]],
             *((1, 4, 14, 14, 8), (4, 1, 3, 3, 1, 8)),
             NCHW="NCHW8c",
         ),
-        twin(["dense_pack.x86", *DENSE], (1, 32), (2, 32, 8)),
+        with_rewritten(["dense_pack.x86", *DENSE], (1, 32), (2, 32, 8)),
         (WINOGRAD, [PRETRANSFORMED, PLAIN[0], tensor(4, 4, 32, 64), *CONV[3:]]),
         (
             [WINOGRAD[0], WIDE, *CONV[2:]],
@@ -179,7 +179,7 @@ WIDE = tensor(1, 32, 16, 16)
         ),
     ],
 )
-def test_a_twin_is_folded_into_its_original(original, rewritten):
+def test_a_rewritten_key_is_folded_into_its_original(original, rewritten):
     target = "cuda" if original[0].endswith("cuda") else "llvm -mcpu=haswell"
     for keys in ([original, rewritten], [rewritten, original], [rewritten]):
         text = "".join(warning(key, target) for key in keys)

@@ -136,7 +136,7 @@ def test_the_device_that_a_target_names(target, name):
     assert device_named_by(parse_target(target)) == name
 
 
-def test_rivals_are_siblings_twins_and_older_spellings():
+def test_rivals_are_siblings_rewritten_keys_and_older_spellings():
     packed = ["dense_pack.x86", tensor(4, 32), tensor(2, 32, 8), None, "float32"]
     ours = Rivals([conv_key(), dense_key("dense_nopack.x86")])
 

@@ -26,41 +26,26 @@ BARE_LLVM = (
     "x86, where AVX2 is twice as wide and AVX-512 four times). For faster code, build and tune for "
     "your CPU, as in --target 'llvm -mcpu=core-avx2'."
 )
-# What differs in TVM 0.7, which is told by the form of its warning.
-CHANGED_KNOBS = {
-    "dense_pack.x86": (
-        "The knobs of dense_pack.x86 changed after TVM 0.7: it gained tile_inner. TVM 0.7 ignores "
-        "that knob, so there the kernel may not run as fast as was measured. Build with a later "
-        "TVM to get the measured kernel."
-    ),
-}
+GAINED_KNOB = (
+    "The knobs of dense_pack.x86 changed after TVM 0.7: it gained tile_inner. TVM 0.7 ignores "
+    "that knob, so there the kernel may not run as fast as was measured. Build with a later "
+    "TVM to get the measured kernel."
+)
 NO_KNOBS = (
     "dense.rocm has no knobs, so in your TVM its record ends the warning and leaves the kernel as "
     "it was. Build with TVM 0.19 to get the measured kernel."
 )
-
-
-def cut_off(line: int) -> str:
-    return (
-        f"The message on line {line} is cut off or garbled, so its workload is skipped. "
-        "Copy it again in full, or redirect the build's output to a file."
-    )
-
-
-def lone_twin(line: int) -> str:
-    return (
-        f"The workload on line {line} is in a rewritten layout, so the operator that it came from "
-        "is tuned. If the model itself is written in that layout the warning will stay: "
-        "write it in the plain layout, and let TVM rewrite it."
-    )
-
-
-def old_flags(printed: str) -> str:
-    return (
-        f"The log will name the target as your TVM printed it, '{printed}', which TVM 0.19 does "
-        "not accept. To load the log in 0.19, give the target with --target."
-    )
-
-
-def too_many(what: str, limit: int) -> str:
-    return f"The text has more than {limit} {what}, and the rest are left out. Send it in parts."
+CUT_OFF = (
+    "The message on line {line} is cut off or garbled, so its workload is skipped. "
+    "Copy it again in full, or redirect the build's output to a file."
+)
+ONLY_REWRITTEN = (
+    "The workload on line {line} is in a rewritten layout, so the operator that it came from "
+    "is tuned. If the model itself is written in that layout the warning will stay: "
+    "write it in the plain layout, and let TVM rewrite it."
+)
+OLD_FLAGS = (
+    "The log will name the target as your TVM printed it, '{target}', which TVM 0.19 does "
+    "not accept. To load the log in 0.19, give the target with --target."
+)
+TOO_MANY = "The text has more than {limit} {what}, and the rest are left out. Send it in parts."

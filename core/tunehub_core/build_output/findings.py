@@ -1,10 +1,18 @@
-"""What reading build output gives."""
+"""What reading build output gives, and how a printed workload becomes a finding."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from tunehub_core.operators import Operator
-from tunehub_core.targets import Target
+from tunehub_core.build_output.defaults import default_key, fits
+from tunehub_core.build_output.legacy import is_legacy
+from tunehub_core.build_output.printed_targets import safe_in_a_log
+from tunehub_core.build_output.rewritten_keys import original_key
+from tunehub_core.build_output.templates import operator_of
+from tunehub_core.build_output.versions import current_key
+from tunehub_core.errors import InputError
+from tunehub_core.operators import Operator, TemplateCall
+from tunehub_core.targets import Target, parse_target
 
 
 @dataclass(frozen=True)
@@ -37,3 +45,47 @@ class Remark:
 class Reading:
     findings: list[Finding] = field(default_factory=list)
     remarks: list[Remark] = field(default_factory=list)
+
+
+def _target_in_text(printed: str, asked: Target | None) -> Target | None:
+    try:
+        return parse_target(printed) if printed else None
+    except InputError as error:
+        if asked is None:
+            raise InputError(f"{error} --target replaces the target in the text.") from None
+    with suppress(InputError):
+        return parse_target(printed.split()[0])
+    return None
+
+
+def finding_of(line: int, printed: list[Any], printed_target: str, asked: Target | None) -> Finding:
+    """`printed_target` is empty where the text has none, and `asked` overrides it."""
+    legacy = is_legacy(printed)
+    printed = original_key(printed)
+    key, target = current_key(printed, asked), asked
+    try:
+        own = _target_in_text(printed_target, asked)
+        target = asked or own
+        key = current_key(printed, target)
+        operator = operator_of(printed if legacy else key)
+    except InputError as error:
+        return Finding(line, key, target, None, str(error))
+
+    # A key from TVM 0.6, or for another kind of target, gives way to the target's own template.
+    other_kind = target and (own.kind != target.kind if own else not fits(key[0], target))
+    replaced = "." not in key[0] if legacy else other_kind
+    if target and replaced:
+        if (default := default_key(operator, target)) is None:
+            what = key[0] if isinstance(operator, TemplateCall) else operator.label
+            reason = (
+                f"TVM 0.19 has no template for {what} on {target.kind}. Check the target, "
+                "or use layout NCHW, or send the output of a build for this target with TVM 0.19."
+            )
+            return Finding(line, key, target, None, reason)
+        key = default
+
+    printed_key = printed if printed != key and not (legacy or replaced) else None
+    differs = target and printed_target != str(target)
+    as_printed = differs and not (legacy or asked) and safe_in_a_log(printed_target)
+    spelt = printed_target if as_printed else None
+    return Finding(line, key, target, operator, printed_key=printed_key, printed_target=spelt)

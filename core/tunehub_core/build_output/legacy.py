@@ -27,7 +27,7 @@ def with_tensors(key: list[Any]) -> list[Any]:
     return [["TENSOR", a[:-1], a[-1]] if _is_flat_tensor(a) else a for a in key]
 
 
-def stand_in(key: list[Any]) -> list[Any]:
+def as_later_key(key: list[Any]) -> list[Any]:
     """A later key for the same computation. Its template need not suit the user's target."""
     name, data, weight, *rest = with_tensors(key)
     # These versions print 0 for None, and before 0.5 a convolution has no dilation.

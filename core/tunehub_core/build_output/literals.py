@@ -1,6 +1,6 @@
 """Parses a printed workload, a nested Python tuple, without evaluating anything.
 
-Brackets and commas alone give the structure. Quotes suffer most on the way, so they are optional.
+Only brackets and commas give the structure, because pasting often changes or drops quotes.
 """
 
 import re

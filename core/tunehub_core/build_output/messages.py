@@ -7,7 +7,7 @@ from itertools import chain, pairwise
 from typing import NamedTuple
 
 _REACH = 4096
-"""How much text after a landmark belongs to it. Real targets and keys have a few hundred bytes."""
+"""How much text is read after a phrase of `_LANDMARKS`. A key has a few hundred bytes."""
 
 
 class Form(Enum):
@@ -84,7 +84,7 @@ def find_messages(blocks: Iterable[str]) -> Iterator[Message]:
             # `-target=` is also the old name of an option inside the target.
             begun = begun._replace(target=f"{begun.target}target={text}"[: _REACH - 1])
         else:
-            if begun and begun.form is not Form.FRAGMENT:
+            if begun:
                 yield begun
             begun = None
             if isinstance(landmark, str):
@@ -94,8 +94,7 @@ def find_messages(blocks: Iterable[str]) -> Iterator[Message]:
             else:
                 yield Message(line, landmark)
         if begun and len(text) == _REACH:
-            if begun.form is not Form.FRAGMENT:
-                yield begun
+            yield begun
             begun = None
-    if begun and begun.form is not Form.FRAGMENT:
+    if begun:
         yield begun

@@ -48,7 +48,7 @@ def _join(text: str, wrapped: bool) -> str:
         return " ".join(joined)
     words = joined[:1]
     for word in joined[1:]:
-        # As in `-mcpu=core`, `-avx2`.
+        # A line may have been wrapped at a hyphen, as in `-mcpu=core` and `-avx2`.
         if (
             len(words) > 1
             and not _is_target(words[0], word)

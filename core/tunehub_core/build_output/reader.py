@@ -10,13 +10,12 @@ from tunehub_core.blocks import text_blocks
 from tunehub_core.build_output import advice
 from tunehub_core.build_output.cleaning import clean
 from tunehub_core.build_output.defaults import backend_of
-from tunehub_core.build_output.findings import Finding, Reading, Remark
-from tunehub_core.build_output.judging import judge
+from tunehub_core.build_output.findings import Finding, Reading, Remark, finding_of
 from tunehub_core.build_output.legacy import is_legacy
 from tunehub_core.build_output.literals import parse_tuple, tuple_body
 from tunehub_core.build_output.messages import Form, Message, find_messages
 from tunehub_core.build_output.printed_targets import mend_target
-from tunehub_core.build_output.twins import original_key
+from tunehub_core.build_output.rewritten_keys import original_key
 from tunehub_core.errors import InputError
 from tunehub_core.targets import Target
 
@@ -33,10 +32,10 @@ class _Reader:
     def __init__(self, target: Target | None) -> None:
         self._asked = target
         self._findings: dict[Hashable, Finding] = {}
-        self._lone_twins: set[Hashable] = set()
+        self._only_rewritten: set[Hashable] = set()
         self._seen: set[tuple[str | None, str]] = set()
         self._cut_lines: dict[int, None] = {}
-        self._sightings: dict[Form, int] = {}
+        self._first_lines: dict[Form, int] = {}
         self._advice: dict[str, int | None] = {}
 
     def advise(self, message: str, line: int | None = None) -> None:
@@ -45,7 +44,7 @@ class _Reader:
 
     def take(self, message: Message) -> None:
         if message.form in advice.WITHOUT_WORKLOADS:
-            self._sightings.setdefault(message.form, message.line)
+            self._first_lines.setdefault(message.form, message.line)
             return
         body = tuple_body(message.workload or "")
         if (message.target, body) in self._seen:
@@ -63,55 +62,51 @@ class _Reader:
         self._add(message, parse_tuple(body), mend_target(message.target or "", body))
 
     def _add(self, message: Message, printed: list[Any], printed_target: str) -> None:
-        finding = judge(message.line, printed, printed_target, self._asked)
+        finding = finding_of(message.line, printed, printed_target, self._asked)
         identity = (repr(finding.key), finding.target)
-        is_twin = original_key(printed) != printed
+        is_rewritten = original_key(printed) != printed
         if known := self._findings.get(identity):
-            if not is_twin:
-                self._lone_twins.discard(identity)
+            if not is_rewritten:
+                self._only_rewritten.discard(identity)
             if finding.operator and not known.operator:
                 self._findings[identity] = finding
             elif finding.printed_key and not known.printed_key:
                 self._findings[identity] = replace(known, printed_key=finding.printed_key)
             return
         if len(self._findings) >= MOST_FINDINGS:
-            self.advise(advice.too_many("workloads", MOST_FINDINGS))
+            self.advise(advice.TOO_MANY.format(what="workloads", limit=MOST_FINDINGS))
             return
         self._findings[identity] = finding
         if finding.operator:
-            if is_twin:
-                self._lone_twins.add(identity)
+            if is_rewritten:
+                self._only_rewritten.add(identity)
             self._advise_on(finding, message.form, is_legacy(printed))
 
     def _advise_on(self, finding: Finding, form: Form, legacy: bool) -> None:
         if legacy:
             self.advise(advice.LEGACY)
-        elif form is Form.WARNING and finding.key[0] in advice.CHANGED_KNOBS:
-            self.advise(advice.CHANGED_KNOBS[finding.key[0]], finding.line)
+        elif form is Form.WARNING and finding.key[0] == "dense_pack.x86":  # as TVM 0.7 prints it
+            self.advise(advice.GAINED_KNOB, finding.line)
         elif finding.printed_key and finding.printed_key[0] == "dense.rocm":
             self.advise(advice.NO_KNOBS)
         if finding.printed_target and _OLD_FLAG.search(finding.printed_target):
-            self.advise(advice.old_flags(finding.printed_target), finding.line)
-        target = finding.target
-        if (
-            target
-            and backend_of(target) == "x86"
-            and not (target.get("mcpu") or target.get("mattr"))
-        ):
+            self.advise(advice.OLD_FLAGS.format(target=finding.printed_target), finding.line)
+        on_x86 = (target := finding.target) and backend_of(target) == "x86"
+        if target and on_x86 and not (target.get("mcpu") or target.get("mattr")):
             self.advise(advice.BARE_LLVM)
 
     def finish(self) -> Reading:
         if len(self._cut_lines) > MOST_REMARKS:
             self._cut_lines.popitem()
-            self.advise(advice.too_many("messages that are cut off", MOST_REMARKS))
+            self.advise(advice.TOO_MANY.format(what="cut-off messages", limit=MOST_REMARKS))
         if self._findings:
-            self._sightings.pop(Form.SUMMARY, None)
-            self._sightings.pop(Form.LOG, None)
-        twin_lines = sorted({self._findings[identity].line for identity in self._lone_twins})
+            self._first_lines.pop(Form.SUMMARY, None)
+            self._first_lines.pop(Form.LOG, None)
+        rewritten = sorted({self._findings[identity].line for identity in self._only_rewritten})
         remarks = [
-            *(Remark(line, advice.cut_off(line)) for line in self._cut_lines),
-            *(Remark(line, advice.lone_twin(line)) for line in twin_lines[:1]),
-            *(Remark(n, advice.WITHOUT_WORKLOADS[form]) for form, n in self._sightings.items()),
+            *(Remark(line, advice.CUT_OFF.format(line=line)) for line in self._cut_lines),
+            *(Remark(line, advice.ONLY_REWRITTEN.format(line=line)) for line in rewritten[:1]),
+            *(Remark(n, advice.WITHOUT_WORKLOADS[form]) for form, n in self._first_lines.items()),
             *(Remark(line, message) for message, line in self._advice.items()),
         ]
         if not remarks and not self._findings:

@@ -5,9 +5,9 @@ from typing import Any, get_args
 
 from pydantic import TypeAdapter, ValidationError
 
-from tunehub_core.build_output.legacy import is_legacy, stand_in
+from tunehub_core.build_output.legacy import as_later_key, is_legacy
+from tunehub_core.build_output.rewritten_keys import original_key
 from tunehub_core.build_output.spelling import respell
-from tunehub_core.build_output.twins import original_key
 from tunehub_core.errors import InputError, describe_invalid
 from tunehub_core.keys import check_key, tensors_of
 from tunehub_core.operators import REGISTRY, DType, Operator
@@ -21,21 +21,13 @@ _VENDOR = re.compile(r"_(cudnn|cublas|cblas|mkldnn|mkl|dnnl|miopen|rocblas|nnpac
 _NAME = re.compile(r"[\w./:+\-]+")
 _SYMBOL = re.compile(r"\?|-1|\{.*\}|[A-Za-z_][\w.:*+\-]*")
 
+_RECOPY = "Copy it again from the build's output."
 _OPERATOR: TypeAdapter[Operator] = TypeAdapter(Operator)
-
-
-def _damaged(name: str, problem: str) -> InputError:
-    return InputError(
-        f"This {name} workload is damaged: {problem}. Copy it again from the build's output."
-    )
 
 
 def _check_tunable(key: list[Any]) -> None:
     if not key or not isinstance(key[0], str) or not _NAME.fullmatch(key[0]):
-        raise InputError(
-            "This workload does not start with a template's name, so it is damaged. "
-            "Copy it again from the build's output."
-        )
+        raise InputError(f"This workload is damaged: it names no template. {_RECOPY}")
     name = key[0][:100]
     if not _BUILT_IN.fullmatch(name):
         raise InputError(
@@ -54,12 +46,6 @@ def _check_tunable(key: list[Any]) -> None:
                     f"{name} has a dynamic shape, and AutoTVM tunes only fixed ones. "
                     "Give every input of the model a fixed size, and build it again."
                 )
-    try:
-        check_key(key)
-    except ValueError as error:
-        raise _damaged(name, str(error)) from None
-    if not tensors_of(key):
-        raise _damaged(name, "it has no tensors")
 
 
 def _plain_operator(key: list[Any]) -> dict[str, Any] | None:
@@ -69,15 +55,12 @@ def _plain_operator(key: list[Any]) -> dict[str, Any] | None:
             op = next((op for op in REGISTRY if re.fullmatch(REGISTRY[op].templates, name)), None)
         case _:
             return None
-    try:
-        fields = REGISTRY[op].read_key(name, [data, weight], rest) if op else None
-    except ValueError as error:
-        raise _damaged(name, str(error)) from None
+    fields = REGISTRY[op].read_key(name, [data, weight], rest) if op else None
     if fields is None:
         return None
     dtypes = [dtype, weight_dtype, fields["out_dtype"]]
     if not re.fullmatch(r"(?:u?int|b?float)\d\d?", str(dtypes[2])):
-        raise _damaged(name, f"{dtypes[2]!r:.60} is not a dtype")
+        raise ValueError(f"{dtypes[2]!r:.60} is not a dtype")
     if any(d not in get_args(DType) for d in dtypes) or len({"int" in d for d in dtypes}) > 1:
         return None
     return dict(fields, op=op, input=data, weight=weight, dtype=dtype, weight_dtype=weight_dtype)
@@ -85,10 +68,14 @@ def _plain_operator(key: list[Any]) -> dict[str, Any] | None:
 
 def operator_of(key: list[Any]) -> Operator:
     """What to tune for a key from any TVM version. InputError says why if it cannot be tuned."""
-    key = original_key(respell(stand_in(key) if is_legacy(key) else key))
+    key = original_key(respell(as_later_key(key) if is_legacy(key) else key))
     _check_tunable(key)
     try:
+        if not tensors_of(check_key(key)):
+            raise ValueError("it has no tensors")
         return _OPERATOR.validate_python(_plain_operator(key) or {"op": "template", "key": key})
     except ValidationError as error:
         problems = ({**problem, "loc": problem["loc"][1:]} for problem in error.errors())
         raise InputError(f"{key[0]} cannot be tuned: {describe_invalid(problems)}.") from None
+    except ValueError as error:
+        raise InputError(f"This {key[0]:.100} workload is damaged: {error}. {_RECOPY}") from None

@@ -60,15 +60,13 @@ class Product(BaseModel):
         """
         raise NotImplementedError
 
-    def default_template(self, target: Target) -> tuple[str, list[Any]] | None:
-        """What TVM 0.19 takes with no records: its name, and its arguments after the tensors."""
+    def default_key(self, target: Target) -> list[Any] | None:
+        """The key that TVM 0.19 looks up when it has no records. None if it has no template."""
         raise NotImplementedError
 
-    def default_key(self, target: Target) -> list[Any] | None:
-        if (found := self.default_template(target)) is None:
-            return None
+    def _key(self, template: str, *rest: Any) -> list[Any]:
         data = ["TENSOR", list(self.input), self.dtype]
-        return [found[0], data, ["TENSOR", list(self.weight), self.weight_dtype], *found[1]]
+        return [template, data, ["TENSOR", list(self.weight), self.weight_dtype], *rest]
 
     @property
     def _usual_out_dtype(self) -> DType:

@@ -30,7 +30,7 @@ class BatchMatmul(Product):
     def read_key(cls, name: str, shapes: list[list[int]], rest: list[Any]) -> dict[str, Any] | None:
         return {"out_dtype": rest[1]} if rest[2:] == [0, 1] else None
 
-    def default_template(self, target: Target) -> tuple[str, list[Any]]:
+    def default_key(self, target: Target) -> list[Any]:
         dtypes = (self.dtype, self.weight_dtype, self.out_dtype)
         rows, (_, units, features) = self.input[1], self.weight
         if target.kind == "llvm":
@@ -40,4 +40,4 @@ class BatchMatmul(Product):
             variant = "_tensorcore.cuda"
         else:
             variant = "_int8.cuda" if dtypes == ("int8", "int8", "int32") else ".cuda"
-        return f"batch_matmul{variant}", [list(self.output), self.out_dtype, 0, 1]
+        return self._key(f"batch_matmul{variant}", list(self.output), self.out_dtype, 0, 1)

@@ -36,10 +36,10 @@ class Conv1d(Convolution):
                     return {"groups": groups, "layout": layout, "out_dtype": out_dtype, **window}
         return None
 
-    def default_template(self, target: Target) -> tuple[str, list[Any]] | None:
+    def default_key(self, target: Target) -> list[Any] | None:
         if target.kind == "llvm":
             return None
         name = f"conv1d_{self.layout.lower()}.cuda"
         if self.groups > 1:
-            return f"group_{name}", [*self._window, self.groups, self.out_dtype]
-        return name, [*self._window, self.out_dtype]
+            return self._key(f"group_{name}", *self._window, self.groups, self.out_dtype)
+        return self._key(name, *self._window, self.out_dtype)

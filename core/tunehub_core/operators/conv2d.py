@@ -47,9 +47,9 @@ class Conv2d(Convolution):
         window = {"stride": stride, "padding": padding, "dilation": dilation}
         return {"groups": groups, "layout": layout, "out_dtype": out_dtype, **window}
 
-    def default_template(self, target: Target) -> tuple[str, list[Any]] | None:
+    def default_key(self, target: Target) -> list[Any] | None:
         found = self._nhwc_template(target) if self.layout == "NHWC" else self._template(target)
-        return (found[0], [*self._window, *found[1:], self.out_dtype]) if found else None
+        return self._key(found[0], *self._window, *found[1:], self.out_dtype) if found else None
 
     def _nhwc_template(self, target: Target) -> list[Any] | None:
         backend = backend_of(target)

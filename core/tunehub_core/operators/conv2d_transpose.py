@@ -57,22 +57,17 @@ class Conv2dTranspose(Product):
                     return {"groups": groups, "out_dtype": out, **window}
         return None
 
-    def default_template(self, target: Target) -> tuple[str, list[Any]] | None:
+    def default_key(self, target: Target) -> list[Any] | None:
         if self.dilation != (1, 1) or (self.groups > 1 and target.kind == "llvm"):
             return None
         rest = [list(self.stride), list(self.padding), self.out_dtype, list(self.output_padding)]
         if target.kind != "llvm":
-            return "conv2d_transpose_nchw.cuda", [*rest, self.groups]
+            return self._key("conv2d_transpose_nchw.cuda", *rest, self.groups)
         if backend_of(target) == "arm_cpu":
-            return "conv2d_transpose_nchw.arm_cpu", rest
-        return "conv2d_NCHWc.x86", [[1, 1], [0, 0], [1, 1], "NCHW", "NCHW", self.out_dtype]
-
-    def default_key(self, target: Target) -> list[Any] | None:
-        key = super().default_key(target)
-        if key and key[0] == "conv2d_NCHWc.x86":
-            # x86 spreads the input out and pads it, and then does a plain convolution.
-            batch, filters, rows, columns = self.output
-            channels, _, height, width = self.weight
-            key[1][1] = [batch, channels, rows + height - 1, columns + width - 1]
-            key[2][1] = [filters, channels, height, width]
+            return self._key("conv2d_transpose_nchw.arm_cpu", *rest)
+        # x86 spreads the input out and pads it, and then does a plain convolution.
+        key = self._key("conv2d_NCHWc.x86", [1, 1], [0, 0], [1, 1], "NCHW", "NCHW", self.out_dtype)
+        (batch, filters, rows, columns), (channels, _, height, width) = self.output, self.weight
+        key[1][1] = [batch, channels, rows + height - 1, columns + width - 1]
+        key[2][1] = [filters, channels, height, width]
         return key

@@ -35,6 +35,6 @@ class Conv3d(Convolution):
                     return {"groups": groups, "layout": layout, "out_dtype": out, **window}
         return None
 
-    def default_template(self, target: Target) -> tuple[str, list[Any]]:
+    def default_key(self, target: Target) -> list[Any]:
         name = f"conv3d_{self.layout.lower()}.{'x86' if target.kind == 'llvm' else 'cuda'}"
-        return name, [*self._window, self.groups, self.out_dtype]
+        return self._key(name, *self._window, self.groups, self.out_dtype)

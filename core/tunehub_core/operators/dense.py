@@ -31,7 +31,7 @@ class Dense(Product):
     def read_key(cls, name: str, shapes: list[list[int]], rest: list[Any]) -> dict[str, Any] | None:
         return {"out_dtype": rest[1]} if rest[:-1] == [None] else None
 
-    def default_template(self, target: Target) -> tuple[str, list[Any]]:
+    def default_key(self, target: Target) -> list[Any]:
         int8 = (self.dtype, self.weight_dtype, self.out_dtype) == ("int8", "int8", "int32")
         fills = fills_tensor_cores(target, *self.input, self.weight[0])
         if target.kind == "llvm":
@@ -45,4 +45,4 @@ class Dense(Product):
             name = "dense_int8.cuda"
         else:
             name = "dense_large_batch.gpu" if target.kind == "rocm" else "dense_small_batch.gpu"
-        return name, [None, self.out_dtype]
+        return self._key(name, None, self.out_dtype)

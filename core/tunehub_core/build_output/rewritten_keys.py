@@ -1,7 +1,7 @@
 """Turns the key of a layout-rewritten operator back into the key that the rewrite started from.
 
-TVM chooses the new layout from the original's record and hands that record on, so the original is
-the one to tune.
+TVM chooses the new layout from the original's record and uses that record for the rewritten
+operator too, so the original is the one to tune.
 """
 
 from typing import Any
