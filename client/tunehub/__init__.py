@@ -7,11 +7,17 @@ from tunehub_core.errors import InputError, TuneHubError
 from tunehub_core.log_reading import ImportReport
 from tunehub_core.messages import DeviceStatus, Job, JobSummary, WorkerStatus, Workload
 from tunehub_core.operators import BatchMatmul, Conv2d, Dense
+from tunehub_core.operators.conv1d import Conv1d
+from tunehub_core.operators.conv2d_transpose import Conv2dTranspose
+from tunehub_core.operators.conv3d import Conv3d
 
 __all__ = [
     "BatchMatmul",
     "Client",
+    "Conv1d",
     "Conv2d",
+    "Conv2dTranspose",
+    "Conv3d",
     "Dense",
     "DeviceStatus",
     "ImportReport",

@@ -49,6 +49,15 @@ CONV_X86 = ["conv2d_NCHWc.x86", *PLAIN, *WINDOW, "NCHW", "NCHW", "float32"]
 DENSE = [tensor(1, 32), tensor(16, 32), None, "float32"]
 BATCHES = [tensor(4, 8, 32), tensor(4, 16, 32)]
 TRANSPOSE = ["conv2d_transpose_nchw.cuda", PLAIN[0], tensor(32, 8, 3, 3), *WINDOW[:2], "float32"]
+TRANSPOSE_1D = [
+    "conv1d_transpose_nchw.cuda",
+    tensor(1, 8, 16),
+    tensor(8, 4, 3),
+    [1],
+    [0, 0],
+    "float32",
+    [0],
+]
 
 
 @pytest.mark.parametrize("row", RELAY, ids=lambda row: f"{row['target']} {row['operator']['op']}")
@@ -80,6 +89,19 @@ def test_an_older_spelling_is_translated_and_kept(printed, key):
     assert (finding.key, finding.printed_key) == (key, printed)
     assert finding.operator == operator_of(key) == operator_of(printed)
     assert current_key(printed, None) == current_key(key, None) == key
+
+
+@pytest.mark.parametrize(
+    "row",
+    [row for row in RELAY if "rocm" in row["target"] and row["operator"]["op"] == "dense"],
+    ids=lambda row: row["operator"]["dtype"],
+)
+def test_dense_rocm_is_the_dense_that_relay_now_has_for_rocm(row):
+    printed = ["dense.rocm", *row["default"][1:]]
+    finding = read_one(printed, row["target"])
+    assert (finding.key, finding.printed_key) == (row["default"], printed)
+    assert finding.operator == TypeAdapter(Operator).validate_python(row["operator"])
+    assert "dense.rocm has no knobs" in said(warning(printed, row["target"]))
 
 
 DATA, WEIGHT = [1, 32, 14, 14, "float32"], [64, 32, 3, 3, "float32"]
@@ -125,7 +147,7 @@ def test_a_bare_key_is_read():
     assert (finding.key, finding.target) == (CONV, None)
 
 
-def twin(original, data, weight, **renamed):
+def with_rewritten(original, data, weight, **renamed):
     rest = [renamed.get(a, a) if isinstance(a, str) else a for a in original[3:]]
     return original, [original[0], tensor(*data), tensor(*weight), *rest]
 
@@ -138,18 +160,18 @@ WIDE = tensor(1, 32, 16, 16)
 @pytest.mark.parametrize(
     ("original", "rewritten"),
     [
-        twin(CONV_X86, (1, 8, 14, 14, 4), (4, 8, 3, 3, 4, 16), NCHW="NCHW4c"),
-        twin(
+        with_rewritten(CONV_X86, (1, 8, 14, 14, 4), (4, 8, 3, 3, 4, 16), NCHW="NCHW4c"),
+        with_rewritten(
             ["conv2d_NCHWc_int8.x86", *CONV_X86[1:]],
             *((1, 4, 14, 14, 8), (4, 4, 3, 3, 2, 16, 4)),
             NCHW="NCHW8c",
         ),
-        twin(
+        with_rewritten(
             ["depthwise_conv2d_NCHWc.x86", PLAIN[0], tensor(32, 1, 3, 3), *CONV_X86[3:]],
             *((1, 4, 14, 14, 8), (4, 1, 3, 3, 1, 8)),
             NCHW="NCHW8c",
         ),
-        twin(["dense_pack.x86", *DENSE], (1, 32), (2, 32, 8)),
+        with_rewritten(["dense_pack.x86", *DENSE], (1, 32), (2, 32, 8)),
         (WINOGRAD, [PRETRANSFORMED, PLAIN[0], tensor(4, 4, 32, 64), *CONV[3:]]),
         (
             [WINOGRAD[0], WIDE, *CONV[2:]],
@@ -157,7 +179,7 @@ WIDE = tensor(1, 32, 16, 16)
         ),
     ],
 )
-def test_a_twin_is_folded_into_its_original(original, rewritten):
+def test_a_rewritten_key_is_folded_into_its_original(original, rewritten):
     target = "cuda" if original[0].endswith("cuda") else "llvm -mcpu=haswell"
     for keys in ([original, rewritten], [rewritten, original], [rewritten]):
         text = "".join(warning(key, target) for key in keys)
@@ -170,7 +192,7 @@ def test_a_twin_is_folded_into_its_original(original, rewritten):
 @pytest.mark.parametrize(
     "key",
     [
-        [*TRANSPOSE, [0, 0], 1],
+        TRANSPOSE_1D,
         ["batch_matmul.cuda", *BATCHES[:1], tensor(4, 32, 16), [4, 8, 16], "float32", 0, 0],
         ["dense_small_batch.gpu", *DENSE[:2], tensor(16), "float32"],
         ["depthwise_conv2d_nchw.cuda", PLAIN[0], tensor(32, 2, 3, 3), *CONV[3:]],
@@ -218,7 +240,7 @@ def test_a_target_of_another_kind_takes_over_the_operator():
     assert read_one(CONV, "metal", asked="llvm").key == CONV_X86
     assert read_one(["dense_small_batch.cuda", *DENSE], asked="rocm").printed_key is None
     assert read_one(WINOGRAD, asked="cuda -arch=sm_90").key == WINOGRAD
-    assert "no template" in read_one([*TRANSPOSE, [0, 0], 1], asked="llvm").reason
+    assert "no template" in read_one(TRANSPOSE_1D, asked="llvm").reason
 
 
 def test_an_unknown_target_is_the_reason():
