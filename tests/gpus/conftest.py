@@ -16,3 +16,10 @@ def hub(request, toolchain, stand_in, tmp_path_factory):
         cluster.start_worker("--kind", kind, **variables)
         cluster.gpu, cluster.variables = gpu, variables
         yield cluster
+
+
+@pytest.fixture(autouse=True)
+def no_seeds(request):
+    """The winners of an earlier test would use up a small budget before each template is tried."""
+    if "hub" in request.fixturenames:
+        request.getfixturevalue("hub").change("DELETE FROM records")

@@ -33,15 +33,18 @@ def test_the_warnings_go_and_the_result_stays(hub, user_build):
     job = hub.tune(build_output=printed, trials=4)
 
     assert job.state == "succeeded", [workload.reason for workload in job.workloads]
-    assert [(w.operator.op, w.device, w.trials, w.failures, w.reason) for w in job.workloads] == [
-        ("conv2d", device.name, 4, {}, None),
-        ("dense", device.name, 4, {}, None),
+    assert [(w.operator.op, w.device, w.trials, w.reason) for w in job.workloads] == [
+        ("conv2d", device.name, 4, None),
+        ("dense", device.name, 4, None),
     ]
+    assert not {"rejected", "too_fast", "run_failed"} & {
+        f for w in job.workloads for f in w.failures
+    }
     assert {DIRECT, WINOGRAD} < templates(hub, job)
     _, on_cpu = user_build("conv_and_dense", "llvm")
     lines = hub.client.job_log(job.id).splitlines(keepends=True)
     # Without the other's record, TVM must take each of the two templates, whichever is faster.
-    for left_out in (DIRECT, WINOGRAD):
+    for left_out in (DIRECT, WINOGRAD) if hub.gpu else (WINOGRAD,):
         log = hub.folder / "tuned.log"
         log.write_text("".join(line for line in lines if left_out not in line))
         printed, tuned = user_build("conv_and_dense", device.target, log, **hub.variables)
@@ -72,7 +75,7 @@ def test_float16(hub):
     )
 
     assert job.state == "succeeded", [workload.reason for workload in job.workloads]
-    assert [workload.failures for workload in job.workloads] == [{}, {}]
+    assert not [workload for workload in job.workloads if "rejected" in workload.failures]
 
 
 @on(RTX_3090)

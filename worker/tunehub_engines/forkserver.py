@@ -33,6 +33,7 @@ from tunehub_engines.protocol import (
 Calls = Callable[[str], Any]
 """Finds the method that answers a call."""
 
+_MOST_ERROR_CHARACTERS = 1500
 _MARKS = {"autotvm": "autotvm", "metaschedule": "s_tir/meta_schedule"}
 
 
@@ -65,9 +66,10 @@ def _failure(error: Exception) -> Json:
     if isinstance(error, Refusal):
         return {"error": str(error), "kind": "refused"}
     traceback.print_exc()
+    cause = cause_of(error)[:_MOST_ERROR_CHARACTERS]
     if isinstance(error, DeviceFault):
-        return {"error": cause_of(error), "kind": "device"}
-    return {"error": f"{type(error).__name__}: {cause_of(error)}", "kind": "failed"}
+        return {"error": cause, "kind": "device"}
+    return {"error": f"{type(error).__name__}: {cause}", "kind": "failed"}
 
 
 def _answer(calls: Calls, line: str) -> Json:

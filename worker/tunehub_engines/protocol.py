@@ -11,7 +11,6 @@ from typing import Any, Protocol, TypedDict
 
 Json = Any
 
-_MOST_ERROR_CHARACTERS = 1500
 _STACK_FRAME = re.compile(r"\s*(\d+: |at /|File \"|Traceback |Stack trace|\[bt\])|\s{4}")
 
 
@@ -37,11 +36,11 @@ class DeviceFault(Exception):
     """The device failed before it ran any of the program, so the program is not to blame."""
 
 
-def cause_of(error: Exception) -> str:
+def cause_of(error: object) -> str:
     """An error's message on one line, without the C++ stack that TVM puts before the cause."""
     lines = [line for line in str(error).splitlines() if not _STACK_FRAME.match(line)]
     cause = " ".join(" ".join(lines).split()) or " ".join(str(error).split())
-    return cause[:_MOST_ERROR_CHARACTERS]
+    return cause
 
 
 class Tensor(TypedDict):

@@ -14,7 +14,14 @@ from typing import TypeVar
 from tunehub_core.devices import Device
 from tunehub_core.errors import TuneHubError
 from tunehub_engines.protocol import Description, Program, RunnerCalls
-from tunehub_worker.processes.children import Child, ChildError, DeviceFailed, Refused, TimedOut
+from tunehub_worker.processes.children import (
+    Child,
+    ChildError,
+    Crashed,
+    DeviceFailed,
+    Refused,
+    TimedOut,
+)
 from tunehub_worker.processes.engine import PATIENT_SECONDS, Engine
 
 Result = TypeVar("Result")
@@ -23,6 +30,7 @@ _CONNECT_SECONDS = 30
 _KNOWN_GOOD_SECONDS = 60
 # Not a dense, which TVM 0.19 as it comes cannot build for ROCm.
 _KNOWN_GOOD = "conv2d:1x4x4x4,4x4x1x1"
+_CONNECTION_LOST = re.compile(r"kShutdown|kReturn|channel|socket", re.IGNORECASE)
 _OUT_OF_MEMORY = re.compile(r"out.?of.?memory|allocation.failure|bad_alloc", re.IGNORECASE)
 # Room for an operator's tensors and for winograd's buffers, with each value taken as four bytes.
 _BYTES_OF_ROOM_PER_VALUE = 32
@@ -35,6 +43,7 @@ class DeviceUnavailable(TuneHubError):
 class Runner:
     def __init__(self, engine: Engine, device: Device, description: Description) -> None:
         self.engine, self.device, self.description = engine, device, description
+        self._server: Child | None = None
         self._session: Child | None = None
         self._open = contextlib.ExitStack()
         with tempfile.TemporaryDirectory(prefix="tunehub-") as folder:
@@ -43,7 +52,7 @@ class Runner:
 
     def _connect(self) -> Child:
         folder = self._open.enter_context(tempfile.TemporaryDirectory(prefix="tunehub-"))
-        server = self.engine.fork()
+        self._server = server = self.engine.fork()
         self._open.callback(server.kill, wait=True)
         port, key = server.call(_CONNECT_SECONDS, RunnerCalls.start_server, folder)
         session = self.engine.fork()
@@ -53,7 +62,7 @@ class Runner:
 
     def release(self) -> None:
         """End the session. The device is free for another process when this returns."""
-        self._session = None
+        self._server = self._session = None
         self._open.close()
 
     def _attempt(self, use: Callable[[Child], Result]) -> Result:
@@ -61,8 +70,13 @@ class Runner:
         try:
             self._session = self._session or self._connect()
             return use(self._session)
-        except BaseException:
+        except BaseException as error:
+            # An error inside a kernel's host code ends the session, and only the server knows why.
+            lost = type(error) is ChildError and _CONNECTION_LOST.search(str(error))
+            last_words = self._server.last_words() if lost and self._server else None
             self.release()
+            if last_words:
+                raise Crashed(f"its process died, after printing: {last_words}") from None
             raise
 
     def _unavailable(self, error: ChildError) -> DeviceUnavailable:
@@ -91,19 +105,18 @@ class Runner:
 
     def _use(self, use: Callable[[Child], Result], programs: list[Program]) -> Result:
         """Raises ChildError only where the programs are to blame."""
-        try:
+        values = max(sum(math.prod(t["shape"]) for t in p["tensors"]) for p in programs)
+        is_retry = False
+        while True:
             try:
                 return self._attempt(use)
-            except (Refused, TimedOut):
-                raise
-            except ChildError:
-                return self._attempt(use)  # the first failure may have been someone else's doing
-        except DeviceFailed as error:
-            raise self._unavailable(error) from None
-        except ChildError as error:
-            sizes = [sum(math.prod(t["shape"]) for t in p["tensors"]) for p in programs]
-            self.prove_after(error, max(sizes) * _BYTES_OF_ROOM_PER_VALUE)
-            raise
+            except ChildError as error:
+                if is_retry and isinstance(error, DeviceFailed):
+                    raise self._unavailable(error) from None
+                self.prove_after(error, values * _BYTES_OF_ROOM_PER_VALUE)
+                if is_retry or isinstance(error, Refused | TimedOut):
+                    raise
+            is_retry = True  # the first failure may have been someone else's doing
 
     def measure(self, program: Program, best: float | None, limit: float) -> float:
         return self._use(lambda s: s.call(limit, RunnerCalls.measure, program, best), [program])

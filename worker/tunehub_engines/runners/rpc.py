@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import json
+import logging
 import multiprocessing
 import os
 import secrets
@@ -47,6 +48,9 @@ def start_server(local: LocalRunner, folder: str) -> tuple[int, str]:
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     port, key, pid = listener.getsockname()[1], secrets.token_hex(16), os.getpid()
     tempfile.tempdir = folder  # a session that is killed cannot remove its own files
+    # If a session dies, the last that this process has printed is taken for the cause.
+    server.logger.setLevel(logging.WARNING)
+    threading.excepthook = lambda _: None
     _offer_views(local)
     # Each session is a fork of this process, and so has the GPU back ends but no driver state.
     multiprocessing.set_start_method("fork", force=True)

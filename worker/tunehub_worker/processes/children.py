@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from tunehub_core.errors import TuneHubError
+from tunehub_engines.protocol import cause_of
 from tunehub_worker.processes.watchdog import Watchdog
 
 Arguments = ParamSpec("Arguments")
@@ -20,7 +21,8 @@ Result = TypeVar("Result")
 
 _POLL_SECONDS = 0.1
 _EXIT_SECONDS = 10
-_LAST_WORDS_BYTES = 600
+# Enough to reach the cause before a stack trace.
+_LAST_WORDS_BYTES, _LAST_WORDS_CHARACTERS = 8000, 600
 
 
 class ChildError(TuneHubError):
@@ -106,7 +108,7 @@ class Child:
         except OSError:
             chunk = b""
         if not chunk:
-            last_words = self._last_words()
+            last_words = self.last_words()
             self.kill()
             raise Crashed(f"its process died{last_words and f', after printing: {last_words}'}")
         self._received += chunk
@@ -123,12 +125,11 @@ class Child:
         result: Result = self.receive()
         return result
 
-    def _last_words(self) -> str:
+    def last_words(self) -> str:
         descriptor = self.output.fileno()
         start = max(os.fstat(descriptor).st_size - _LAST_WORDS_BYTES, 0)
-        return " ".join(
-            os.pread(descriptor, _LAST_WORDS_BYTES, start).decode(errors="replace").split()
-        )
+        printed = os.pread(descriptor, _LAST_WORDS_BYTES, start).decode(errors="replace")
+        return cause_of(printed)[-_LAST_WORDS_CHARACTERS:]
 
     def signal(self, number: int) -> None:
         if self.alive and self.pid is not None:
