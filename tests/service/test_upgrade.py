@@ -1,42 +1,92 @@
-"""A store of an earlier format opens whole."""
+"""The stores that releases wrote open whole. tests/support/record_store.py made them."""
 
 import contextlib
-import signal
+import json
+import lzma
 import sqlite3
 
-from tests.support.processes import Cluster
+import pytest
+
+from tests.support.record_store import CPU, OPEN_TRIALS, SHAPE, STORES, TARGET, answer
 
 ENGINES = ("autotvm", "metaschedule")
 
 
-def test_format_1_keeps_everything_and_races_metaschedules_shapes_again(tmp_path):
-    with contextlib.closing(Cluster(tmp_path)) as hub:
+@pytest.fixture(params=[1, 2], ids="format-{}".format)
+def store_format(request):
+    return request.param
 
-        def tune():
-            return [hub.tune("dense:2x16,8x16", engine=engine, trials=2) for engine in ENGINES]
 
-        def stored():
-            logs = [hub.http.get(f"/v1/jobs/{job.id}/log").content for job in jobs]
-            return logs, hub.query("SELECT * FROM trials"), hub.query("SELECT * FROM records")
+@pytest.fixture
+def released(store_format, cluster):
+    """Puts the store into the cluster, and gives its jobs and what its release answered."""
 
-        def published():
-            sql = "SELECT MAX(published_at) FROM records JOIN tasks ON id = task_id"
-            return hub.query(f"{sql} GROUP BY engine ORDER BY engine")
+    def unpacked(name):
+        return lzma.decompress((STORES / f"format-{store_format}/{name}.xz").read_bytes())
 
-        hub.start_server()
-        hub.start_worker()
-        jobs = tune()
-        before, (autotvm_at, metaschedule_at) = stored(), published()
-        hub.server.send_signal(signal.SIGINT)
-        hub.server.wait()
-        # Formats 1 and 2 have the same tables.
-        with contextlib.closing(sqlite3.connect(hub.data_dir / "tunehub.db")) as db:
-            db.execute("PRAGMA user_version = 1")
+    cluster.data_dir.mkdir()
+    (cluster.data_dir / "tunehub.db").write_bytes(unpacked("tunehub.db"))
+    assert cluster.query("PRAGMA user_version") == [(store_format,)]
+    return json.loads(unpacked("answers.json"))
 
-        hub.start_server()
 
-        assert stored() == before
-        assert [job.state for job in tune()] == ["succeeded"] * 2
-        assert hub.query("SELECT * FROM trials") == before[1]
-        assert published()[0] == autotvm_at
-        assert published()[1] > metaschedule_at
+def without_additions(now, then):
+    """A message may gain fields."""
+    if isinstance(now, dict) and isinstance(then, dict):
+        return {name: without_additions(now[name], then[name]) for name in now if name in then}
+    if isinstance(now, list) and isinstance(then, list) and len(now) == len(then):
+        return [without_additions(*pair) for pair in zip(now, then, strict=True)]
+    return now
+
+
+def tables(cluster):
+    """The rows of each table, as dictionaries."""
+    with contextlib.closing(sqlite3.connect(cluster.data_dir / "tunehub.db")) as db:
+        db.row_factory = sqlite3.Row
+        names = [row[0] for row in db.execute("SELECT name FROM sqlite_master WHERE type='table'")]
+        return {name: [*map(dict, db.execute(f"SELECT * FROM {name}"))] for name in names}
+
+
+def test_it_keeps_every_row_and_gives_the_same_answers(cluster, released):
+    before = tables(cluster)
+
+    cluster.start_server(TUNEHUB_LEASE_SECONDS=600)
+
+    after = tables(cluster)
+    assert {name: len(after[name]) for name in before} == {n: len(r) for n, r in before.items()}
+    for name in ("trials", "records"):
+        assert without_additions(after[name], before[name]) == before[name]
+    assert cluster.query("PRAGMA foreign_key_check") == []
+    for path, then in released["answers"].items():
+        assert without_additions(answer(cluster, path), then) == then, path
+
+
+def test_its_open_job_finishes_and_only_format_1_races_metaschedules_shapes_again(
+    cluster, released, store_format
+):
+    def published():
+        sql = "SELECT MAX(published_at) FROM records JOIN tasks ON id = task_id"
+        return cluster.query(f"{sql} GROUP BY engine ORDER BY engine")
+
+    def trials():
+        return cluster.query("SELECT * FROM trials ORDER BY id")
+
+    cluster.start_server()
+    stored = trials()
+    cluster.start_worker(TUNEHUB_DEVICE_NAME=CPU)
+
+    job = cluster.client.wait(released["jobs"]["open"], timeout=500)
+
+    assert (job.state, job.workloads[0].trials) == ("succeeded", OPEN_TRIALS)
+    assert "reference" in job.workloads[0].checks
+    assert cluster.client.job_log(job.id)
+    assert trials()[: len(stored)] == stored
+
+    stored, (autotvm_at, metaschedule_at) = trials(), published()
+
+    again = [cluster.tune(SHAPE, target=TARGET, engine=engine, trials=2) for engine in ENGINES]
+
+    assert [job.state for job in again] == ["succeeded"] * 2
+    assert trials() == stored
+    assert published()[0] == autotvm_at
+    assert (published()[1] > metaschedule_at) == (store_format == 1)
