@@ -16,13 +16,13 @@ import filelock
 import uvicorn
 
 from tunehub_core.errors import InputError, TuneHubError
-from tunehub_server.app import create_app
-from tunehub_server.embedded_redis import EmbeddedRedis
-from tunehub_server.fleet import Fleet
-from tunehub_server.gate import Access
-from tunehub_server.http_protocol import HttpProtocol
-from tunehub_server.round_queue import RoundQueue
-from tunehub_server.scheduler import Scheduler
+from tunehub_server.http.app import create_app
+from tunehub_server.http.gate import Access
+from tunehub_server.http.header_limit import HttpProtocol
+from tunehub_server.scheduling.embedded_redis import EmbeddedRedis
+from tunehub_server.scheduling.fleet import Fleet
+from tunehub_server.scheduling.round_queue import RoundQueue
+from tunehub_server.scheduling.scheduler import Scheduler
 from tunehub_server.store.database import FILE_NAME, Database
 
 logger = logging.getLogger(__name__)

@@ -10,7 +10,7 @@ import pytest
 from tests.faults.scripted import ScriptedWorker
 from tunehub_core.errors import InputError
 from tunehub_server import serving
-from tunehub_server.gate import Access
+from tunehub_server.http.gate import Access
 
 
 def routes(cluster):

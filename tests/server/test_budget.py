@@ -2,7 +2,7 @@ import time
 
 import pytest
 
-from tunehub_server import budget
+from tunehub_server.scheduling import budget
 
 
 def task(**fields):

@@ -39,7 +39,7 @@ def serve(
 ) -> None:
     """Run the server. It prints its address on stdout."""
     from tunehub_server import serving
-    from tunehub_server.gate import Access
+    from tunehub_server.http.gate import Access
 
     if redis and "@" in redis:
         raise InputError(

@@ -10,13 +10,13 @@ from typing import BinaryIO
 from tunehub_core import rounds
 from tunehub_core.messages import JobRequest, ModelOptions
 from tunehub_core.onnx_outline import input_shapes
-from tunehub_server import model_files, model_rounds, task_rounds
 from tunehub_server.errors import Conflict, NotFound
-from tunehub_server.fleet import Fleet
-from tunehub_server.intake import read_request
-from tunehub_server.planner import Planner
-from tunehub_server.round_queue import RoundQueue
-from tunehub_server.store import devices, jobs, models, trials
+from tunehub_server.intake.requests import read_request
+from tunehub_server.scheduling import model_rounds, task_rounds
+from tunehub_server.scheduling.fleet import Fleet
+from tunehub_server.scheduling.planner import Planner
+from tunehub_server.scheduling.round_queue import RoundQueue
+from tunehub_server.store import devices, jobs, model_files, models, trials
 from tunehub_server.store.batches import Batches
 from tunehub_server.store.database import Database, Db, Row
 

@@ -11,9 +11,9 @@ from prometheus_client.registry import Collector
 
 from tunehub_core.messages import RESOLVED, JobState
 from tunehub_core.trials import Outcome
-from tunehub_server.backlog import backlog
-from tunehub_server.busy_clock import BusyClock
-from tunehub_server.scheduler import Scheduler
+from tunehub_server.reports.backlog import backlog
+from tunehub_server.reports.busy_clock import BusyClock
+from tunehub_server.scheduling.scheduler import Scheduler
 from tunehub_server.store.database import Db
 
 _WAIT_BUCKETS = (1, 5, 15, 60, 300, 900, 3600, 4 * 3600, 24 * 3600)

@@ -10,7 +10,7 @@ from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from tunehub_core import limits
-from tunehub_server.problems import problem
+from tunehub_server.http.problems import problem
 
 WORKER_PREFIX = "/v1/work"
 SHELL_PREFIX = "/dashboard"

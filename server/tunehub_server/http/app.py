@@ -11,13 +11,13 @@ from fastapi.openapi.utils import get_openapi
 from pydantic.json_schema import models_json_schema
 
 from tunehub_core.messages import JobRequest, Problem
-from tunehub_server import problems
-from tunehub_server.busy_clock import BusyClock
-from tunehub_server.express import Express
-from tunehub_server.gate import Access, Gate
-from tunehub_server.metrics import Metrics
-from tunehub_server.routes import dashboard, fleet, jobs, logs, metrics, shell, work
-from tunehub_server.scheduler import Scheduler
+from tunehub_server.http import problems
+from tunehub_server.http.fast_path import Express
+from tunehub_server.http.gate import Access, Gate
+from tunehub_server.http.routes import dashboard, fleet, jobs, logs, metrics, shell, work
+from tunehub_server.reports.busy_clock import BusyClock
+from tunehub_server.reports.metrics import Metrics
+from tunehub_server.scheduling.scheduler import Scheduler
 
 _DESCRIPTION = (
     "Tunes TVM operators on a team's devices, verifies the winners and shares the logs. "

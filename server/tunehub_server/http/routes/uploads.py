@@ -11,7 +11,7 @@ from starlette.requests import ClientDisconnect
 
 from tunehub_core import limits
 from tunehub_core.errors import InputError, TuneHubError
-from tunehub_server.model_files import Upload
+from tunehub_server.store.model_files import Upload
 
 
 class TooLarge(TuneHubError):

@@ -11,7 +11,7 @@ import threading
 import time
 from collections.abc import Iterator
 
-from tunehub_server.fleet import Fleet
+from tunehub_server.scheduling.fleet import Fleet
 from tunehub_server.store.database import Database
 
 logger = logging.getLogger(__name__)

@@ -8,7 +8,7 @@ from tunehub_core.errors import InputError
 from tunehub_core.operators import Kernel, TemplateCall
 from tunehub_core.targets import Target, parse_target
 from tunehub_core.trials import DEFAULT_ENGINE
-from tunehub_server import budget
+from tunehub_server.scheduling import budget
 from tunehub_server.store import jobs, tasks
 from tunehub_server.store.database import Db, Row
 from tunehub_server.store.devices import Place

@@ -6,8 +6,8 @@ from fastapi import APIRouter
 from pydantic import BaseModel
 
 from tunehub_core.messages import DeviceStatus, Page, WorkerStatus
-from tunehub_server import views
-from tunehub_server.routes.dependencies import Hub
+from tunehub_server.http.routes.dependencies import Hub
+from tunehub_server.reports import jobs as views
 
 router = APIRouter(tags=["fleet"])
 

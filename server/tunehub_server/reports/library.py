@@ -8,7 +8,7 @@ from datetime import datetime
 from pydantic import BaseModel, Field
 
 from tunehub_core.keys import tensors_of
-from tunehub_server import databases
+from tunehub_server.exports import metaschedule as databases
 from tunehub_server.store import tasks
 from tunehub_server.store.database import Db, Row
 

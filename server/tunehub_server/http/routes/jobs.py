@@ -8,11 +8,12 @@ from starlette.concurrency import run_in_threadpool
 
 from tunehub_core.errors import InputError, describe_invalid
 from tunehub_core.messages import Job, JobOptions, JobRequest, JobSummary, ModelOptions, Page
-from tunehub_server import model_files, views
-from tunehub_server.gate import is_text
-from tunehub_server.problems import documented
-from tunehub_server.routes import uploads
-from tunehub_server.routes.dependencies import Hub, RawBody
+from tunehub_server.http.gate import is_text
+from tunehub_server.http.problems import documented
+from tunehub_server.http.routes import uploads
+from tunehub_server.http.routes.dependencies import Hub, RawBody
+from tunehub_server.reports import jobs as views
+from tunehub_server.store import model_files
 
 router = APIRouter(prefix="/v1", tags=["jobs"])
 

@@ -12,9 +12,9 @@ from fastapi.routing import APIRoute
 from pydantic import TypeAdapter, ValidationError
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from tunehub_server import problems
-from tunehub_server.gate import BODY, route_path
-from tunehub_server.scheduler import Scheduler
+from tunehub_server.http import problems
+from tunehub_server.http.gate import BODY, route_path
+from tunehub_server.scheduling.scheduler import Scheduler
 
 _JSON = "application/json"
 

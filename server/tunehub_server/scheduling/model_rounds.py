@@ -8,9 +8,11 @@ from tunehub_core.errors import InputError
 from tunehub_core.messages import ModelCheck
 from tunehub_core.rounds import ModelRound, ModelRoundKind, RoundResult
 from tunehub_core.targets import parse_target
-from tunehub_server import databases, logs, model_files, placement
-from tunehub_server.model_intake import read_extracted
-from tunehub_server.store import devices, jobs, models, tasks
+from tunehub_server.exports import autotvm as logs
+from tunehub_server.exports import metaschedule as databases
+from tunehub_server.intake.models import read_extracted
+from tunehub_server.scheduling import placement
+from tunehub_server.store import devices, jobs, model_files, models, tasks
 from tunehub_server.store.database import Db, Row
 
 # Each try can take minutes, and a model that has killed three processes will kill the next.

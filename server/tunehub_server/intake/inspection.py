@@ -7,7 +7,7 @@ from tunehub_core.errors import InputError
 from tunehub_core.layers import parse_layer
 from tunehub_core.messages import JobRequest, Remark
 from tunehub_core.operators import REGISTRY, Operator
-from tunehub_server.intake import read_request
+from tunehub_server.intake.requests import read_request
 
 # Not `looks_like_layer`, which "WARNING:autotvm:" passes too.
 _LAYER_STARTS = tuple(f"{name}:".encode() for name in REGISTRY)

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import Depends, Request
 
-from tunehub_server.scheduler import Scheduler
+from tunehub_server.scheduling.scheduler import Scheduler
 
 
 async def _scheduler(request: Request) -> Scheduler:

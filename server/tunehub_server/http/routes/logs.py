@@ -12,9 +12,10 @@ from tunehub_core.devices import DeviceName
 from tunehub_core.errors import InputError
 from tunehub_core.log_reading import ImportReport, read_log
 from tunehub_core.trials import DEFAULT_ENGINE, Engine
-from tunehub_server import databases, logs
-from tunehub_server.problems import documented
-from tunehub_server.routes.dependencies import Hub, RawBody
+from tunehub_server.exports import autotvm as logs
+from tunehub_server.exports import metaschedule as databases
+from tunehub_server.http.problems import documented
+from tunehub_server.http.routes.dependencies import Hub, RawBody
 from tunehub_server.store import imports, jobs
 
 router = APIRouter(prefix="/v1", tags=["logs"], default_response_class=PlainTextResponse)

@@ -14,9 +14,9 @@ from tunehub_core.messages import (
     WorkerStatus,
     Workload,
 )
-from tunehub_server import placement
-from tunehub_server.fleet import Fleet
-from tunehub_server.planner import queue_of
+from tunehub_server.scheduling import placement
+from tunehub_server.scheduling.fleet import Fleet
+from tunehub_server.scheduling.planner import queue_of
 from tunehub_server.store import devices, jobs, models, tasks, trials
 from tunehub_server.store.database import Db, Row
 

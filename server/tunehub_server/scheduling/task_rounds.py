@@ -3,7 +3,7 @@
 import time
 
 from tunehub_core import rounds
-from tunehub_server.planner import Planner
+from tunehub_server.scheduling.planner import Planner
 from tunehub_server.store import jobs, tasks, trials
 from tunehub_server.store.database import Db, Row
 

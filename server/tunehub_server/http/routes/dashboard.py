@@ -5,11 +5,12 @@ from typing import Annotated
 from fastapi import APIRouter, Path, Query
 
 from tunehub_core import limits
-from tunehub_server import inspection, library
-from tunehub_server.backlog import Backlog, backlog
-from tunehub_server.problems import documented
-from tunehub_server.routes.dependencies import Hub, RawBody
-from tunehub_server.trial_series import TrialSeries, trial_series
+from tunehub_server.http.problems import documented
+from tunehub_server.http.routes.dependencies import Hub, RawBody
+from tunehub_server.intake import inspection
+from tunehub_server.reports import library
+from tunehub_server.reports.backlog import Backlog, backlog
+from tunehub_server.reports.series import TrialSeries, trial_series
 
 router = APIRouter(prefix="/v1/dashboard", tags=["dashboard"])
 

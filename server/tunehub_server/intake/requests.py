@@ -5,7 +5,7 @@ from tunehub_core.build_output import read_build_output
 from tunehub_core.errors import InputError
 from tunehub_core.messages import JobRequest, NamedWorkload, Remark
 from tunehub_core.targets import parse_target
-from tunehub_server import databases
+from tunehub_server.exports import metaschedule as databases
 from tunehub_server.store.jobs import NewWorkload
 from tunehub_server.store.tasks import operator_json
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from fastapi import APIRouter, Request, Response
 
 from tunehub_server.errors import NotFound
-from tunehub_server.gate import SHELL_PREFIX
+from tunehub_server.http.gate import SHELL_PREFIX
 
 router = APIRouter(include_in_schema=False)
 
@@ -16,7 +16,7 @@ _MEDIA_TYPES = {
     ".js": "text/javascript",
     ".svg": "image/svg+xml",
 }
-_FOLDER = Path(__file__).parent.parent / "dashboard"
+_FOLDER = Path(__file__).parents[2] / "dashboard"
 _FILES = {path.name: path for path in _FOLDER.iterdir() if path.suffix in _MEDIA_TYPES}
 _HEADERS = {
     "Content-Security-Policy": (

@@ -7,7 +7,7 @@ from collections import Counter
 from tunehub_core.errors import InputError
 from tunehub_core.rounds import Grant, ModelRoundKind, Reservation, RoundKind, queue_name
 from tunehub_core.trials import Candidate
-from tunehub_server import budget, model_rounds, placement
+from tunehub_server.scheduling import budget, model_rounds, placement
 from tunehub_server.store import devices, jobs, models, tasks, trials
 from tunehub_server.store.database import Db, Row
 

@@ -10,9 +10,9 @@ from fastapi import APIRouter, Path, Request
 from fastapi.responses import StreamingResponse
 
 from tunehub_core import rounds
-from tunehub_server.gate import WORKER_PREFIX
-from tunehub_server.problems import documented
-from tunehub_server.routes.dependencies import Hub
+from tunehub_server.http.gate import WORKER_PREFIX
+from tunehub_server.http.problems import documented
+from tunehub_server.http.routes.dependencies import Hub
 
 router = APIRouter(prefix=WORKER_PREFIX, tags=["work"], responses=documented(400, 404, 413))
 

@@ -1,0 +1,1 @@
+"""Writes records in the form that each engine's TVM reads."""

@@ -1,0 +1,1 @@
+"""What users read of jobs, workers and records. Nothing here changes the store."""

@@ -1,0 +1,1 @@
+"""Decides what each worker does next, and applies what comes back."""
