@@ -2,7 +2,7 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated, get_args
+from typing import Annotated
 
 import typer
 
@@ -10,9 +10,10 @@ from tunehub._cli import files, options
 from tunehub._cli.console import print_json, stderr, stdout
 from tunehub._cli.usage import TOPHUB_NOTE
 from tunehub._client import Client
+from tunehub_core.engines import engine_named
 from tunehub_core.errors import InputError, TuneHubError
 from tunehub_core.log_reading import ImportReport, SkippedLines
-from tunehub_core.trials import Engine
+from tunehub_core.trials import DEFAULT_ENGINE
 
 app = typer.Typer(no_args_is_help=True, help="Shared logs.")
 
@@ -50,12 +51,12 @@ def pull(
     """Download the best record of every workload on a device."""
     if job and device:
         raise InputError("Give --job or --device, not both.")
-    if engine not in (None, *get_args(Engine)):
-        raise InputError(f"There is no engine {engine!r}. Choose autotvm or metaschedule.")
+    asked = engine_named(DEFAULT_ENGINE if engine is None else engine)
     with options.connect(server, data_dir) as client:
         device = None if job else device or _only_device(client)
-        if (client.job(job).engine if job else engine) == "metaschedule":
-            log, output = "", output or Path("tuned-db")
+        descriptor = engine_named(client.job(job).engine) if job else asked
+        if descriptor.output == "database":
+            log, output = "", output or Path(descriptor.default_output)
             files.check_writable(output, folder=True)
             records = (
                 client.device_database(device, output, target=target, tvm_version=tvm_version)

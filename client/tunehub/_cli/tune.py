@@ -16,10 +16,12 @@ from tunehub._cli.inputs import model_among, read_inputs
 from tunehub._client import Client, job_request
 from tunehub._embedded import embedded
 from tunehub._settings import Settings
+from tunehub_core.engines import engine_named
 from tunehub_core.errors import InputError
 from tunehub_core.messages import RESOLVED, Job, JobOptions, JobRequest, NamedWorkload
 from tunehub_core.onnx_outline import input_shapes
 from tunehub_core.targets import parse_target
+from tunehub_core.trials import DEFAULT_ENGINE
 
 
 def _request(
@@ -86,7 +88,7 @@ def _download(client: Client, job: Job, output: Path) -> dict[str, Path]:
     for target in (target for target in targets if target in resolved):
         name = "-".join(re.findall(r"[A-Za-z0-9_]+", re.sub(r"-\w+=", "", target)))
         paths[target] = output if len(targets) == 1 else output.with_stem(f"{output.stem}.{name}")
-        if job.engine == "metaschedule":
+        if engine_named(job.engine).output == "database":
             client.job_database(job.id, paths[target], target=target)
         else:
             files.write(paths[target], client.job_log(job.id, target=target))
@@ -126,10 +128,10 @@ def tune(
         raise InputError("--detach needs a --server, as the private one ends with this command.")
     if python and settings.server:
         raise InputError("--python has no effect with a server. Give it to `tunehub worker`.")
-    is_database = engine == "metaschedule"
-    output = output or Path("tuned-db" if is_database else "tuned.log")
+    descriptor = engine_named(DEFAULT_ENGINE if engine is None else engine)
+    output = output or Path(descriptor.default_output)
     if not detach:
-        files.check_writable(output, folder=is_database)
+        files.check_writable(output, folder=descriptor.output == "database")
     request = _request(
         inputs,
         shapes or [],

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from tunehub._cli.console import stdout
+from tunehub_core.engines import engine_named
 from tunehub_core.messages import Job
 from tunehub_core.targets import parse_target
 
@@ -40,7 +41,7 @@ def _with_database(job: Job, path: Path, target: str) -> list[str]:
 
 
 def print_usage(job: Job, path: Path, target: str) -> None:
-    if job.engine == "metaschedule":
+    if engine_named(job.engine).output == "database":
         version = next(w.tvm_version for w in job.workloads if w.target == target and w.device)
         lines = _with_database(job, path, target)
         note = f"It opens in TVM {version} only. tvm.compile would ignore it."

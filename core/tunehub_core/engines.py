@@ -1,0 +1,44 @@
+"""What the server, the client and the worker need to know of each engine."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from tunehub_core.errors import InputError
+from tunehub_core.targets import DeviceKind
+
+
+@dataclass(frozen=True)
+class EngineDescriptor:
+    output: Literal["log", "database"]
+    """A log is one text file, and a database is a folder."""
+    default_output: str
+    managed_kinds: tuple[DeviceKind, ...]
+    """The kinds of device that its managed toolchain serves."""
+    uses_keys: bool
+    """Whether its TVM looks records up by the keys in AutoTVM's warnings."""
+    bound_to_version: bool
+    """Whether only the TVM version that made a record can read it."""
+
+
+ENGINES: dict[str, EngineDescriptor] = {
+    "autotvm": EngineDescriptor(
+        output="log",
+        default_output="tuned.log",
+        managed_kinds=("cpu", "cuda", "rocm", "opencl"),
+        uses_keys=True,
+        bound_to_version=False,
+    ),
+    "metaschedule": EngineDescriptor(
+        output="database",
+        default_output="tuned-db",
+        managed_kinds=("cpu", "cuda"),
+        uses_keys=False,
+        bound_to_version=True,
+    ),
+}
+
+
+def engine_named(name: str) -> EngineDescriptor:
+    if name not in ENGINES:
+        raise InputError(f"There is no engine {name!r}. Choose {' or '.join(ENGINES)}.")
+    return ENGINES[name]
