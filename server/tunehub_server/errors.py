@@ -15,5 +15,13 @@ class TooMany(TuneHubError):
     status = 429
 
 
+class TooLarge(TuneHubError):
+    status = 413
+
+
+class NoRoom(TuneHubError):
+    status = 507
+
+
 class StoreError(TuneHubError):
     """The store cannot be opened or copied."""

@@ -19,6 +19,8 @@ from tunehub_core.errors import InputError, TuneHubError
 from tunehub_server.http.app import create_app
 from tunehub_server.http.gate import Access
 from tunehub_server.http.header_limit import HttpProtocol
+from tunehub_server.reports.busy_clock import BusyClock
+from tunehub_server.reports.metrics import Metrics
 from tunehub_server.scheduling.embedded_redis import EmbeddedRedis
 from tunehub_server.scheduling.fleet import Fleet
 from tunehub_server.scheduling.round_queue import RoundQueue
@@ -28,6 +30,7 @@ from tunehub_server.store.database import FILE_NAME, Database
 logger = logging.getLogger(__name__)
 
 _TICK_SECONDS = 1
+_SAMPLE_SECONDS = 0.5
 _SHUTDOWN_SECONDS = 5
 
 
@@ -102,16 +105,16 @@ def _with_worker_token(access: Access, data_dir: Path) -> Access:
 
 
 @contextlib.contextmanager
-def _ticking(chores: list[Callable[[], None]]) -> Iterator[None]:
+def _every(seconds: float, step: Callable[[], None]) -> Iterator[None]:
+    """Repeats the step on a thread of its own."""
     done = threading.Event()
 
     def loop() -> None:
-        while not done.wait(_TICK_SECONDS):
-            for chore in chores:
-                try:
-                    chore()
-                except Exception:
-                    logger.exception("Housekeeping failed, and will be tried again")
+        while not done.wait(seconds):
+            try:
+                step()
+            except Exception:
+                logger.exception("Housekeeping failed, and will be tried again")
 
     thread = threading.Thread(target=loop)
     thread.start()
@@ -129,15 +132,19 @@ def serve(options: Options, announce: Callable[[str], None]) -> None:
         stack.enter_context(_sole_use(options.data_dir))
         access = _with_worker_token(options.access, options.data_dir)
         database = stack.enter_context(contextlib.closing(Database(options.data_dir / FILE_NAME)))
-        chores, redis_url = [], options.redis_url
+        redis_url = options.redis_url
         if redis_url is None:
             redis = stack.enter_context(contextlib.closing(EmbeddedRedis()))
-            chores, redis_url = [redis.keep_alive], redis.url
+            stack.enter_context(_every(_TICK_SECONDS, redis.keep_alive))
+            redis_url = redis.url
         queue = stack.enter_context(contextlib.closing(RoundQueue(redis_url)))
         fleet = Fleet(options.lease_seconds)
         scheduler = Scheduler(database, fleet, queue, options.transient, options.resume)
-        stack.enter_context(_ticking([*chores, scheduler.tick]))
-        app = create_app(scheduler, access, options.worker_redis_url or redis_url)
+        stack.enter_context(_every(_TICK_SECONDS, scheduler.tick))
+        clock = BusyClock(database, fleet)
+        stack.enter_context(_every(_SAMPLE_SECONDS, clock.sample))
+        metrics = Metrics(scheduler, clock)
+        app = create_app(scheduler, metrics, access, options.worker_redis_url or redis_url)
         config = uvicorn.Config(
             app,
             http=HttpProtocol,

@@ -3,28 +3,35 @@ import time
 import pytest
 
 from tunehub_server.scheduling import budget
+from tunehub_server.store.jobs import JobRow
+from tunehub_server.store.tasks import TaskRow
+from tunehub_server.store.workloads import Progress
+
+
+def row(kind, **fields):
+    return kind(**dict.fromkeys(kind._fields) | fields)
 
 
 def task(**fields):
     usual = {"id": 0, "target": "llvm", "trials": 0, "gained_at": 0, "dropped": 0, "exhausted": 0}
-    return usual | fields
+    return row(TaskRow, **usual | fields)
 
 
 def workload(number, spent=0, share=1, plan_seconds=None):
-    known = {"planned": 1, "plan_seconds": plan_seconds, "best_seconds": None}
-    return {"task_id": number, "spent_seconds": spent, "budget_share": share} | known
+    known = {"planned": 1, "plan_seconds": plan_seconds}
+    return row(Progress, task_id=number, spent_seconds=spent, budget_share=share, **known)
 
 
 def seconds_left(workloads, elapsed, workers=1, trials=3):
-    job = {"time_limit": 10_000, "started_at": time.time() - elapsed}
+    job = row(JobRow, time_limit=10_000, started_at=time.time() - elapsed)
     return [
-        budget.seconds_left(job, task(id=w["task_id"], trials=trials), workloads, workers, 0)
+        budget.seconds_left(job, task(id=w.task_id, trials=trials), workloads, workers, 0)
         for w in workloads
     ]
 
 
 def test_the_default_search_goes_on_while_it_gains_but_not_for_ever():
-    default = {"trials": None}
+    default = row(JobRow, trials=None)
 
     assert budget.trials_left(task(trials=40, gained_at=5), default) == 0
     assert budget.trials_left(task(trials=40, gained_at=39), default) > 0
@@ -32,7 +39,9 @@ def test_the_default_search_goes_on_while_it_gains_but_not_for_ever():
 
 
 def test_an_explicit_budget_ignores_the_plateau_and_dropped_configs():
-    assert budget.trials_left(task(trials=40, gained_at=5, dropped=500), {"trials": 100}) == 60
+    job = row(JobRow, trials=100)
+
+    assert budget.trials_left(task(trials=40, gained_at=5, dropped=500), job) == 60
 
 
 def test_a_task_that_has_had_its_time_leaves_the_rest_to_the_others():

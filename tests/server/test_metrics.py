@@ -115,8 +115,9 @@ def test_a_scrape_reads_no_good_trial_and_no_dropped_config(tmp_path):
             )
 
     with contextlib.closing(Database(tmp_path / "store.db")) as database:
-        hub = SimpleNamespace(database=database, fleet=Fleet(1), queue=SimpleNamespace(error=None))
-        metrics = Metrics(hub, BusyClock(database, hub.fleet))
+        fleet, queue = Fleet(1), SimpleNamespace(error=None)
+        scheduler = SimpleNamespace(database=database, fleet=fleet, queue=queue)
+        metrics = Metrics(scheduler, BusyClock(database, fleet))
         with database.write() as db:
             db.execute("INSERT INTO devices (name, description) VALUES ('d', '{}')")
             db.execute(

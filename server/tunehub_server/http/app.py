@@ -1,8 +1,6 @@
 """Puts the FastAPI application together."""
 
-import contextlib
 import functools
-from collections.abc import AsyncIterator
 from importlib.metadata import version
 from typing import Any
 
@@ -12,10 +10,9 @@ from pydantic.json_schema import models_json_schema
 
 from tunehub_core.messages import JobRequest, Problem
 from tunehub_server.http import problems
-from tunehub_server.http.fast_path import Express
+from tunehub_server.http.fast_path import FastPath
 from tunehub_server.http.gate import Access, Gate
-from tunehub_server.http.routes import dashboard, fleet, jobs, logs, metrics, shell, work
-from tunehub_server.reports.busy_clock import BusyClock
+from tunehub_server.http.routes import dashboard, fleet, jobs, logs, static, work
 from tunehub_server.reports.metrics import Metrics
 from tunehub_server.scheduling.scheduler import Scheduler
 
@@ -30,7 +27,7 @@ def _openapi(app: FastAPI) -> dict[str, Any]:
     spec = get_openapi(
         title=app.title, version=app.version, description=_DESCRIPTION, routes=app.routes
     )
-    # FastAPI does not see these: one body has two media types, and errors have one of their own.
+    # FastAPI cannot find these itself: no route's signature names them.
     _, extra = models_json_schema(
         [(JobRequest, "validation"), (Problem, "serialization")],
         ref_template="#/components/schemas/{model}",
@@ -42,28 +39,22 @@ def _openapi(app: FastAPI) -> dict[str, Any]:
     return spec
 
 
-def create_app(scheduler: Scheduler, access: Access, worker_redis_url: str) -> FastAPI:
-    clock = BusyClock(scheduler.database, scheduler.fleet)
-
-    @contextlib.asynccontextmanager
-    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        with clock.running():
-            yield
-
+def create_app(
+    scheduler: Scheduler, metrics: Metrics, access: Access, worker_redis_url: str
+) -> FastAPI:
     app = FastAPI(
         title="TuneHub",
         version=version("tunehub"),
         redoc_url=None,
-        lifespan=lifespan,
         responses=problems.documented(401, 422, 507),
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.scheduler, app.state.worker_redis_url = scheduler, worker_redis_url
-    app.state.metrics = Metrics(scheduler, clock)
-    for module in (jobs, logs, fleet, metrics, work, dashboard, shell):
+    app.state.metrics = metrics
+    for module in (jobs, logs, fleet, work, dashboard, static):
         app.include_router(module.router)
     problems.install(app)
-    app.add_middleware(Express, scheduler=scheduler, router=work.router)
+    app.add_middleware(FastPath, scheduler=scheduler, router=work.router)
     app.add_middleware(Gate, access=access)
     app.openapi = functools.cache(lambda: _openapi(app))  # type: ignore[method-assign]
     return app

@@ -41,7 +41,7 @@ class _Shortcut:
         return Response(reply.model_dump_json(), media_type=_JSON)
 
 
-class Express:
+class FastPath:
     """Serves the router's `async` routes. It stands behind the gate, which has read the body."""
 
     def __init__(self, app: ASGIApp, scheduler: Scheduler, router: APIRouter) -> None:

@@ -13,7 +13,7 @@ from tunehub_core import limits
 from tunehub_server.http.problems import problem
 
 WORKER_PREFIX = "/v1/work"
-SHELL_PREFIX = "/dashboard"
+STATIC_PREFIX = "/dashboard"
 BODY = "tunehub.body"
 """Where in its scope a request that has passed has its body."""
 
@@ -50,10 +50,8 @@ def _is_local(host: str) -> bool:
 def _refusal(request: Request, path: str, access: Access) -> Response | None:
     challenge = {"WWW-Authenticate": "Bearer"}
     # With no token, any web page that the user opens could otherwise post to localhost.
-    if request.method not in _READING and request.headers.get("sec-fetch-site") in (
-        "cross-site",
-        "same-site",
-    ):
+    from_elsewhere = request.headers.get("sec-fetch-site") in ("cross-site", "same-site")
+    if from_elsewhere and request.method not in _READING:
         return problem(403, "A page from another site may not change anything here.")
     if access.token is None and not _is_local(request.headers.get("host", "localhost")):
         return problem(
@@ -66,9 +64,9 @@ def _refusal(request: Request, path: str, access: Access) -> Response | None:
             401, "This needs the workers' token. Set TUNEHUB_WORKER_TOKEN to it.", challenge
         )
     # A browser cannot send a token until the page that asks for it has loaded.
-    is_shell = path == "/" or path.startswith(f"{SHELL_PREFIX}/")
+    is_static = path == "/" or path.startswith(f"{STATIC_PREFIX}/")
     is_open = path in _OPEN_PATHS or (
-        request.method in _READING and (is_shell or access.open_reading)
+        request.method in _READING and (is_static or access.open_reading)
     )
     if is_open or _holds(request, access.token):
         return None
@@ -79,8 +77,8 @@ def _refusal(request: Request, path: str, access: Access) -> Response | None:
     )
 
 
-def _too_intricate(body: bytes) -> str | None:
-    """Checked before parsing, which would use up the stack or the memory."""
+def _json_excess(body: bytes) -> str | None:
+    """Which limit the JSON exceeds. Parsing it to find out could use up the stack or memory."""
     structure = _ESCAPE.sub(b"", body).translate(None, _NOT_STRUCTURE)
     if len(structure) > 20 * limits.JSON_CONTAINERS:
         return f"more than {limits.JSON_CONTAINERS} arrays and objects"
@@ -114,7 +112,7 @@ async def _read_body(request: Request) -> bytes | Response:
         body.lstrip().startswith((b"{", b"["))
         and not is_text(request)
         and not request.scope["path"].endswith("/v1/logs")  # read line by line, whatever its type
-        and (excess := _too_intricate(bytes(body)))
+        and (excess := _json_excess(bytes(body)))
     ):
         return problem(413, f"The JSON has {excess}. Split the job into several.")
     return bytes(body)

@@ -2,12 +2,12 @@
 
 from tunehub_core import limits
 from tunehub_core.build_output import read_build_output
+from tunehub_core.engines import ENGINES
 from tunehub_core.errors import InputError
 from tunehub_core.messages import JobRequest, NamedWorkload, Remark
 from tunehub_core.targets import parse_target
-from tunehub_server.exports import metaschedule as databases
-from tunehub_server.store.jobs import NewWorkload
 from tunehub_server.store.tasks import operator_json
+from tunehub_server.store.workloads import NewWorkload
 
 
 def _merged(named: list[NamedWorkload], default_target: str | None) -> dict[object, NewWorkload]:
@@ -37,15 +37,13 @@ def read_request(
         reading = read_build_output(source, target)
         named += map(NamedWorkload.of, reading.findings)
         remarks = [Remark(line=remark.line, message=remark.message) for remark in reading.remarks]
-    if databases.is_format_of(request.engine):
-        # It takes an operator's shape from AutoTVM's warnings, and has no use for their keys.
+    if not ENGINES[request.engine].uses_keys:
         named = [item.model_copy(update={"key": None}) for item in named]
-    spelt = str(target) if target else None
-    merged = _merged(named, spelt)
+    target_text = str(target) if target else None
+    merged = _merged(named, target_text)
     for operator in request.workloads:
-        merged.setdefault(
-            (operator_json(operator), spelt), NewWorkload(operator.label, operator, spelt)
-        )
+        new = NewWorkload(operator.label, operator, target_text)
+        merged.setdefault((operator_json(operator), target_text), new)
     found = list(merged.values())
     if not any(workload.operator for workload in found):
         why = [w.reason or "" for w in found[:3]] + [remark.message for remark in remarks[:3]]

@@ -5,6 +5,7 @@ Redis holds at most one round for each worker, so its length says nothing. Tasks
 
 from pydantic import BaseModel, Field
 
+from tunehub_server.store import summaries
 from tunehub_server.store.database import Db
 
 
@@ -19,19 +20,6 @@ class Backlog(BaseModel):
     unplaced: int = Field(description="Workloads that no worker can serve yet.")
 
 
-_BY_DEVICE = """
-WITH wanted AS (
-    SELECT device, id IN (SELECT task_id FROM rounds WHERE worker NOTNULL AND task_id NOTNULL) held
-    FROM tasks WHERE id IN (SELECT task_id FROM workloads WHERE open)
-)
-SELECT name AS device, TOTAL(NOT held) AS waiting, TOTAL(held) AS running
-FROM devices LEFT JOIN wanted ON device = name GROUP BY name ORDER BY name
-"""
-
-
 def backlog(db: Db) -> Backlog:
-    unplaced = db.execute("SELECT COUNT(*) FROM workloads WHERE open AND task_id IS NULL")
-    return Backlog(
-        devices=[DeviceBacklog(**row) for row in db.execute(_BY_DEVICE)],
-        unplaced=unplaced.fetchone()[0],
-    )
+    devices = [DeviceBacklog(device=d, waiting=w, running=r) for d, w, r in summaries.backlog(db)]
+    return Backlog(devices=devices, unplaced=summaries.unplaced_workloads(db))

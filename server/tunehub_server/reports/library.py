@@ -7,24 +7,13 @@ from datetime import datetime
 
 from pydantic import BaseModel, Field
 
+from tunehub_core.engines import ENGINES
 from tunehub_core.keys import tensors_of
-from tunehub_server.exports import metaschedule as databases
-from tunehub_server.store import tasks
-from tunehub_server.store.database import Db, Row
+from tunehub_server.store import summaries, tasks
+from tunehub_server.store.database import Db
+from tunehub_server.store.summaries import LibraryRow
 
 _PAGE = 50
-
-# With MIN, SQLite takes the other columns from the fastest row of each group.
-_ENTRIES = """
-SELECT device, target, operator, NULL AS key, template, MIN(seconds) AS seconds, fallback_seconds,
-    trials, checks, tvm_version, published_at AS recorded_at, 0 AS imported, engine
-FROM records JOIN tasks ON id = task_id GROUP BY task_id
-UNION ALL
-SELECT device, target, operator, key, template, MIN(seconds), NULL,
-    NULL, '[]', tvm_version, measured_at, 1, 'autotvm'
-FROM imported GROUP BY device, target, COALESCE(operator, key)
-ORDER BY imported, recorded_at DESC, device, operator, key, target
-"""
 # A log can claim any time.
 _LAST_TIME = 2**32
 
@@ -66,15 +55,15 @@ def _label(operator: str | None, key: str | None) -> str:
     return f"{parts[0]}:{','.join('x'.join(map(str, shape)) for shape, _ in tensors_of(parts))}"
 
 
-def _entry(label: str, row: Row) -> LibraryEntry:
-    fallback, when = row["fallback_seconds"], row["recorded_at"]
+def _entry(label: str, row: LibraryRow) -> LibraryEntry:
+    fallback, when = row.fallback_seconds, row.recorded_at
     return LibraryEntry.model_validate(
         {
-            **dict(row),
+            **row._asdict(),
             "label": label,
-            "best_ms": row["seconds"] * 1e3,
-            "speedup": fallback and fallback / row["seconds"],
-            "checks": json.loads(row["checks"]),
+            "best_ms": row.seconds * 1e3,
+            "speedup": fallback and fallback / row.seconds,
+            "checks": json.loads(row.checks),
             "recorded_at": when if 0 < when < _LAST_TIME else None,
         }
     )
@@ -94,28 +83,28 @@ def _terms(text: str) -> list[re.Pattern[str]]:
     ]
 
 
-def _log_of(row: Row) -> tuple[str, str, str]:
-    versioned = databases.is_format_of(row["engine"])
-    return row["device"], row["engine"], row["tvm_version"] if versioned else ""
+def _log_of(row: LibraryRow) -> tuple[str, str, str]:
+    versioned = ENGINES[row.engine].bound_to_version
+    return row.device, row.engine, row.tvm_version if versioned else ""
 
 
 def search(db: Db, device: str | None, operator: str | None, text: str, offset: int) -> Library:
     """The newest first, and verified records before imported ones."""
-    entries = [(_label(row["operator"], row["key"]), row) for row in db.execute(_ENTRIES)]
+    entries = [(_label(row.operator, row.key), row) for row in summaries.library(db)]
     terms = _terms(text)
     found = [
         (label, row)
         for label, row in entries
-        if device in (None, row["device"])
+        if device in (None, row.device)
         and operator in (None, label.partition(":")[0])
-        and all(term.search(label) or term.search(row["template"]) for term in terms)
+        and all(term.search(label) or term.search(row.template) for term in terms)
     ]
     end = offset + _PAGE
     return Library(
         items=[_entry(*pair) for pair in found[offset:end]],
         total=len(found),
         next=end if end < len(found) else None,
-        devices=sorted({row["device"] for _, row in entries}),
+        devices=sorted({row.device for _, row in entries}),
         logs=[
             SharedLog(device=name, engine=engine, tvm_version=version or None)
             for name, engine, version in sorted({_log_of(row) for _, row in entries})

@@ -1,9 +1,11 @@
 """A workload's trials in the order of their arrival, as columns, for plotting."""
 
+import json
+
 from pydantic import BaseModel, Field
 
 from tunehub_server.errors import NotFound
-from tunehub_server.store import jobs
+from tunehub_server.store import jobs, trials, workloads
 from tunehub_server.store.database import Db
 
 _PAGE = 10_000
@@ -20,18 +22,14 @@ class TrialSeries(BaseModel):
 
 
 def trial_series(db: Db, job_id: str, position: int, after: int) -> TrialSeries:
-    workloads = jobs.workloads(db, jobs.get(db, job_id)["id"])
-    if position >= len(workloads):
-        raise NotFound(f"The job has {len(workloads)} workloads, counted from 0.")
-    rows = db.execute(
-        "SELECT id, outcome, seconds, error, json_extract(candidate, '$.template') AS template "
-        "FROM trials WHERE task_id = ? AND id > ? AND outcome IS NOT 'invalid' ORDER BY id LIMIT ?",
-        (workloads[position]["task_id"], after, _PAGE),
-    ).fetchall()
+    found = workloads.of_job(db, jobs.get(db, job_id).id)
+    if position >= len(found):
+        raise NotFound(f"The job has {len(found)} workloads, counted from 0.")
+    rows = trials.counted_since(db, found[position].task_id, after, _PAGE)
     return TrialSeries(
-        ms=[r["seconds"] * 1e3 if r["outcome"] == "ok" and r["seconds"] else None for r in rows],
-        templates=[row["template"] for row in rows],
-        errors={row["outcome"]: row["error"] for row in rows if row["error"]},
-        cursor=rows[-1]["id"] if rows else after,
+        ms=[r.seconds * 1e3 if r.outcome == "ok" and r.seconds else None for r in rows],
+        templates=[json.loads(row.candidate)["template"] for row in rows],
+        errors={row.outcome: row.error for row in rows if row.error},
+        cursor=rows[-1].id if rows else after,
         more=len(rows) == _PAGE,
     )

@@ -4,7 +4,9 @@ import math
 import time
 from dataclasses import dataclass
 
-from tunehub_server.store.database import Row
+from tunehub_server.store.jobs import JobRow
+from tunehub_server.store.tasks import TaskRow
+from tunehub_server.store.workloads import Progress
 
 
 @dataclass(frozen=True)
@@ -25,62 +27,61 @@ _GPU = _Default(fewest=128, patience=64, most=512, plan_seconds=1, confirm_secon
 ROUND_SECONDS = 10.0
 _LEAST_SHARE, _MOST_SHARE = 0.25, 3.0
 _RUNS_TO_CONFIRM = 100
-# A plan only asks the compiler. A confirm round builds two configs with it, and races them.
+# A confirm round builds and times two configs, which takes about this many times a plan.
 _PLANS_PER_CONFIRM = 6
 _SHORTEST_ROUND, _WORTH_RESUMING = 0.1, 0.1
-# Dropped configs are free, but a space may hold little else.
+# Dropped configs cost no budget, so a space that holds little else needs a limit of its own.
 _DROPPED_PER_TRIAL = 50
 
 
-def _default(task: Row) -> _Default:
-    return _CPU if task["target"].startswith("llvm") else _GPU
+def _default(task: TaskRow) -> _Default:
+    return _CPU if task.target.startswith("llvm") else _GPU
 
 
 def _scale(share: float) -> float:
     return min(max(share, _LEAST_SHARE), _MOST_SHARE)
 
 
-def trials_left(task: Row, job: Row, share: float = 1.0) -> int:
+def trials_left(task: TaskRow, job: JobRow, share: float = 1.0) -> int:
     """`share` is the operator's part of a model's time, where 1 is the average operator's."""
     default, scale = _default(task), _scale(share)
-    plateau = max(task["gained_at"] + default.patience * scale, default.fewest * scale)
-    goal: int = math.ceil(
-        job["trials"] * scale if job["trials"] else min(plateau, default.most * scale)
-    )
-    if task["exhausted"] or task["dropped"] > _DROPPED_PER_TRIAL * (goal + 4):
+    plateau = max(task.gained_at + default.patience * scale, default.fewest * scale)
+    goal = math.ceil(job.trials * scale if job.trials else min(plateau, default.most * scale))
+    if task.exhausted or task.dropped > _DROPPED_PER_TRIAL * (goal + 4):
         return 0
-    return max(goal - int(task["trials"]), 0)
+    return max(goal - task.trials, 0)
 
 
 def seconds_left(
-    job: Row, task: Row, open_workloads: list[Row], workers: int, held: float
+    job: JobRow, task: TaskRow, open_workloads: list[Progress], workers: int, held: float
 ) -> float:
     """What the task may still search for under the job's time limit. Zero if it is to stop.
 
-    The time for searching is what the open workloads have had of it, and what remains once they are
-    all planned and verified and `held` is kept back. It is divided by their shares, so what one
-    task leaves unused goes to the others.
+    The job's search time is what its open workloads have used, plus the time that remains less
+    `held` and what planning and verifying them will take. It is divided by their shares, so what
+    one task leaves unused goes to the others.
     """
-    remaining = job["time_limit"] - held - (time.time() - (job["started_at"] or time.time()))
-    ours = [row for row in open_workloads if row["task_id"] == task["id"]]
+    assert job.time_limit is not None
+    remaining = job.time_limit - held - (time.time() - (job.started_at or time.time()))
+    ours = [row for row in open_workloads if row.task_id == task.id]
     if not ours:
         return 0
-    spent, share = ours[0]["spent_seconds"], _scale(ours[0]["budget_share"])
+    spent, share = ours[0].spent_seconds, _scale(ours[0].budget_share)
     pool = remaining * workers + sum(
-        row["spent_seconds"] - _overhead(task, row) for row in open_workloads
+        row.spent_seconds - _overhead(task, row) for row in open_workloads
     )
-    allowance = pool * share / sum(_scale(row["budget_share"]) for row in open_workloads)
-    left: float = min(allowance - spent, remaining - _overhead(task, ours[0]))
-    if not task["trials"]:
+    allowance = pool * share / sum(_scale(row.budget_share) for row in open_workloads)
+    left = min(allowance - spent, remaining - _overhead(task, ours[0]))
+    if not task.trials:
         # The first few trials, with the winners of similar workloads, bring most of the gain.
         return max(left, _SHORTEST_ROUND)
     # A round has a cost of its own, which a little more time would not repay.
     return left if left >= max(_SHORTEST_ROUND, _WORTH_RESUMING * spent) else 0
 
 
-def _overhead(task: Row, workload: Row) -> float:
+def _overhead(task: TaskRow, workload: Progress) -> float:
     """The time that a workload needs apart from its search."""
     default = _default(task)
-    planning = 0 if workload["planned"] else default.plan_seconds
-    building = max(default.confirm_seconds, _PLANS_PER_CONFIRM * (workload["plan_seconds"] or 0))
-    return planning + building + _RUNS_TO_CONFIRM * float(workload["best_seconds"] or 0)
+    planning = 0 if workload.planned else default.plan_seconds
+    building = max(default.confirm_seconds, _PLANS_PER_CONFIRM * (workload.plan_seconds or 0))
+    return planning + building + _RUNS_TO_CONFIRM * (workload.best_seconds or 0)

@@ -14,7 +14,7 @@ _MINUTE = 60
 
 
 @dataclass
-class Member:
+class RegisteredWorker:
     hello: Hello
     seen: float = field(default_factory=time.monotonic)
     error: str | None = None
@@ -35,42 +35,44 @@ class Fleet:
     def __init__(self, lease_seconds: float) -> None:
         self._lease = lease_seconds
         self._lock = threading.Lock()
-        self._members: dict[str, Member] = {}
+        self._workers: dict[str, RegisteredWorker] = {}
         self._rounds_seen: dict[str, float] = {}
 
     def join(self, hello: Hello) -> None:
         with self._lock:
             horizon = time.monotonic() - _FORGET_SECONDS
-            self._members = {id_: m for id_, m in self._members.items() if m.seen > horizon}
-            known = self._members.get(hello.id, Member(hello))
-            self._members[hello.id] = replace(known, hello=hello, seen=time.monotonic())
+            self._workers = {id_: w for id_, w in self._workers.items() if w.seen > horizon}
+            known = self._workers.get(hello.id, RegisteredWorker(hello))
+            self._workers[hello.id] = replace(known, hello=hello, seen=time.monotonic())
 
-    def leave(self, worker: str) -> None:
+    def leave(self, worker_id: str) -> None:
         with self._lock:
-            self._members.pop(worker, None)
+            self._workers.pop(worker_id, None)
 
-    def beat(self, worker: str, beat: Heartbeat) -> None:
+    def heartbeat(self, worker_id: str, beat: Heartbeat) -> None:
         with self._lock:
-            if worker not in self._members:
-                raise NotFound(f"Worker {worker} is not registered. Register it first.")
-            member = self._members[worker]
-            member.seen, member.error = time.monotonic(), beat.error
+            if not (worker := self._workers.get(worker_id)):
+                raise NotFound(f"Worker {worker_id} is not registered. Register it first.")
+            worker.seen, worker.error = time.monotonic(), beat.error
             if beat.round:
-                self._rounds_seen[beat.round] = member.seen
+                self._rounds_seen[beat.round] = worker.seen
 
-    def count_trials(self, worker: str, count: int) -> None:
-        if member := self._members.get(worker):
-            member.trial_times.extend([time.monotonic()] * count)
+    def count_trials(self, worker_id: str, count: int) -> None:
+        if worker := self._workers.get(worker_id):
+            worker.trial_times.extend([time.monotonic()] * count)
 
-    def members(self) -> list[Member]:
+    def workers(self) -> list[RegisteredWorker]:
         with self._lock:
-            return list(self._members.values())
+            return list(self._workers.values())
 
-    def is_live(self, member: Member) -> bool:
-        return time.monotonic() - member.seen < self._lease
+    def is_live(self, worker: RegisteredWorker) -> bool:
+        return time.monotonic() - worker.seen < self._lease
 
     def live_by_queue(self) -> Counter[str]:
-        return Counter(queue for m in self.members() if self.is_live(m) for queue in m.queues)
+        return Counter(queue for w in self.workers() if self.is_live(w) for queue in w.queues)
+
+    def live_by_device(self) -> Counter[str]:
+        return Counter(w.hello.device.name for w in self.workers() if self.is_live(w))
 
     def lost_rounds(self, claimed: list[str]) -> list[str]:
         """Those that no heartbeat has named for a whole lease since we first looked."""

@@ -8,12 +8,15 @@ from tunehub_core.errors import InputError
 from tunehub_core.messages import ModelCheck
 from tunehub_core.rounds import ModelRound, ModelRoundKind, RoundResult
 from tunehub_core.targets import parse_target
-from tunehub_server.exports import autotvm as logs
-from tunehub_server.exports import metaschedule as databases
+from tunehub_server.exports import selection
+from tunehub_server.exports.by_engine import EXPORTS
 from tunehub_server.intake.models import read_extracted
 from tunehub_server.scheduling import placement
-from tunehub_server.store import devices, jobs, model_files, models, tasks
-from tunehub_server.store.database import Db, Row
+from tunehub_server.store import devices, jobs, model_files, models, tasks, workloads
+from tunehub_server.store.database import Db
+from tunehub_server.store.jobs import JobRow
+from tunehub_server.store.models import ModelRow
+from tunehub_server.store.rounds import RoundRow
 
 # Each try can take minutes, and a model that has killed three processes will kill the next.
 _MOST_FAILURES = 3
@@ -21,24 +24,24 @@ _MOST_FAILURES = 3
 _CHECK_PER_EXTRACTION = 2
 
 
-def _give_up(db: Db, model: Row, cause: str) -> None:
+def _give_up(db: Db, model: ModelRow, cause: str) -> None:
     what = (
         "The model cannot be tuned."
-        if model["stage"] == "extracting"
+        if model.stage == "extracting"
         else "The log holds verified records, but was not checked with the whole model."
     )
-    jobs.end_model(db, model["job_id"], f"{what} {cause}")
+    jobs.end_model(db, model.job_id, f"{what} {cause}")
 
 
-def place(db: Db, job: Row, live: Counter[str], strict: bool) -> None:
+def place(db: Db, job: JobRow, live: Counter[str], strict: bool) -> None:
     """Give the job's model its device, once one has a worker. `strict` raises where it fails."""
-    if not (model := models.due(db, job["id"])):
+    if not (model := models.due(db, job.id)):
         return
-    if not model_files.path(db, model["digest"]).exists():
+    if not model_files.path(db, model.digest).exists():
         lost = "The server no longer has its file, as after a restore from a backup. Send it again."
         _give_up(db, model, lost)
-    elif model["queue"] is None:
-        asked = parse_target(model["asked_target"]) if model["asked_target"] else None
+    elif model.queue is None:
+        asked = parse_target(model.asked_target) if model.asked_target else None
         try:
             fitting = placement.fitting(job, asked, devices.places(db), live)
         except InputError as error:
@@ -47,47 +50,42 @@ def place(db: Db, job: Row, live: Counter[str], strict: bool) -> None:
             _give_up(db, model, str(error))
             return
         if chosen := next((option for option in fitting if live[option.queue]), None):
-            target = str(chosen.device.tuning_target(asked))
-            models.update(db, job["id"], queue=chosen.queue, target=target)
-            # One log holds one device, so all the model's operators go there.
-            db.execute("UPDATE jobs SET device = ? WHERE id = ?", (chosen.device.name, job["id"]))
+            models.place(db, job.id, chosen, str(chosen.device.tuning_target(asked)))
 
 
-def kind_of(model: Row) -> ModelRoundKind:
-    return "extract" if model["stage"] == "extracting" else "check"
+def kind_of(model: ModelRow) -> ModelRoundKind:
+    return "extract" if model.stage == "extracting" else "check"
 
 
-def seconds_for_check(db: Db, job: Row) -> float:
+def seconds_for_check(db: Db, job: JobRow) -> float:
     """What a time limit must keep back from the search."""
-    model = models.find(db, job["id"])
-    return float(model["extraction_seconds"]) * _CHECK_PER_EXTRACTION if model else 0
+    model = models.find(db, job.id)
+    return model.extraction_seconds * _CHECK_PER_EXTRACTION if model else 0
 
 
-def begin(db: Db, round_: Row) -> ModelRound:
-    job_id = round_["job_id"]
-    jobs.start_model(db, job_id)
-    model = models.get(db, job_id)
-    engine, pairs = jobs.get(db, job_id)["engine"], logs.job_workloads(db, job_id, None)
-    write = databases.job_files if databases.is_format_of(engine) else logs.job_log
+def begin(db: Db, round_: RoundRow) -> ModelRound:
+    job, model = jobs.get(db, round_.job_id), models.get(db, round_.job_id)
+    assert model.target  # it is placed before it gets a round
+    jobs.start_model(db, job.id)
     return ModelRound(
-        id=round_["id"],
-        kind=round_["kind"],
-        job=job_id,
-        engine=engine,
-        target=model["target"],
-        inputs=json.loads(model["inputs"]),
-        log=write(db, pairs),
+        id=round_.id,
+        kind=round_.kind,
+        job=job.id,
+        engine=job.engine,
+        target=model.target,
+        inputs=json.loads(model.inputs),
+        log=EXPORTS[job.engine].of_job(db, selection.job_workloads(db, job.id, None)),
     )
 
 
 def fail(db: Db, job_id: str, error: str, hopeless: bool) -> None:
     model = models.get(db, job_id)
-    models.update(db, job_id, failures=model["failures"] + 1)
-    if hopeless or model["failures"] + 1 >= _MOST_FAILURES:
+    models.update(db, job_id, failures=model.failures + 1)
+    if hopeless or model.failures + 1 >= _MOST_FAILURES:
         _give_up(db, model, error)
 
 
-def _objections(check: ModelCheck) -> str | None:
+def _problems(check: ModelCheck) -> str | None:
     found = []
     if not check.same_output:
         found.append(
@@ -111,22 +109,22 @@ def _objections(check: ModelCheck) -> str | None:
     return " ".join(found) or None
 
 
-def apply(db: Db, round_: Row, result: RoundResult) -> None:
-    job_id = round_["job_id"]
+def apply(db: Db, round_: RoundRow, result: RoundResult) -> None:
+    job_id = round_.job_id
     if result.error:
         fail(db, job_id, result.error, result.hopeless)
-    elif round_["kind"] == "check" and result.check:
+    elif round_.kind == "check" and result.check:
         models.update(db, job_id, checked=result.check.model_dump_json())
-        jobs.end_model(db, job_id, _objections(result.check))
-    elif round_["kind"] == "extract" and result.extracted is not None:
+        jobs.end_model(db, job_id, _problems(result.check))
+    elif round_.kind == "extract" and result.extracted is not None:
         try:
-            workloads = read_extracted(result.extracted, models.get(db, job_id)["target"])
+            found = read_extracted(result.extracted, models.get(db, job_id).target)
         except InputError as error:
             jobs.end_model(db, job_id, str(error))
             return
         for item in result.extracted:
             if item.kernel and item.source:
                 tasks.add_kernel(db, item.kernel, item.source)
-        jobs.add_workloads(db, job_id, workloads)
-        seconds = time.time() - (round_["claimed_at"] or time.time())
+        workloads.add(db, job_id, found)
+        seconds = time.time() - (round_.claimed_at or time.time())
         models.update(db, job_id, stage="tuning", failures=0, extraction_seconds=seconds)

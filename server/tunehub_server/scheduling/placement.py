@@ -9,22 +9,18 @@ from tunehub_core.operators import Kernel, TemplateCall
 from tunehub_core.targets import Target, parse_target
 from tunehub_core.trials import DEFAULT_ENGINE
 from tunehub_server.scheduling import budget
-from tunehub_server.store import jobs, tasks
-from tunehub_server.store.database import Db, Row
+from tunehub_server.store import tasks, workloads
+from tunehub_server.store.database import Db
 from tunehub_server.store.devices import Place
-
-
-def _target(workload: Row) -> Target | None:
-    return parse_target(workload["target"]) if workload["target"] else None
+from tunehub_server.store.jobs import JobRow
+from tunehub_server.store.workloads import NewWorkload, WorkloadRow
 
 
 def fitting(
-    job: Row, target: Target | None, places: list[Place], live: Counter[str]
+    job: JobRow, target: Target | None, places: list[Place], live: Counter[str]
 ) -> list[Place]:
     """Where work for the target may go, the best first. InputError if the user must choose."""
-    places = [
-        p for p in places if p.engine == job["engine"] and job["device"] in (None, p.device.name)
-    ]
+    places = [p for p in places if p.engine == job.engine and job.device in (None, p.device.name)]
     if target is None:
         names = sorted({p.device.name for p in [p for p in places if live[p.queue]] or places})
         if len(names) > 1:
@@ -32,7 +28,7 @@ def fitting(
                 f"Name a target or a device, as there are several: {', '.join(names)}."
             )
         return [place for place in places if place.device.name in names]
-    if job["device"] and places and (reason := places[0].device.why_not(target)):
+    if job.device and places and (reason := places[0].device.why_not(target)):
         raise InputError(f"{reason}. Choose another device or target.")
 
     def distance(place: Place) -> tuple[bool, bool]:
@@ -42,73 +38,64 @@ def fitting(
     return sorted((place for place in places if not place.device.why_not(target)), key=distance)
 
 
-def bind(db: Db, job: Row, workload: Row, places: list[Place], live: Counter[str]) -> int | None:
+def assign_task(
+    db: Db, job: JobRow, workload: WorkloadRow, places: list[Place], live: Counter[str]
+) -> int | None:
     """Give the workload its task, if a worker can tune it now or the store has the answer."""
-    options = [
-        (place, str(place.device.tuning_target(_target(workload))))
-        for place in fitting(job, _target(workload), places, live)
-    ]
-    for place, target in options:
-        task = tasks.find(db, place, target, workload["operator"])
-        share = workload["budget_share"]
-        answered = task and tasks.is_confirmed(task) and not budget.trials_left(task, job, share)
+    assert workload.operator  # one with none is never open
+    asked, share = parse_target(workload.target) if workload.target else None, workload.budget_share
+    for place in fitting(job, asked, places, live):
+        target = str(place.device.tuning_target(asked))
+        task = tasks.find(db, place, target, workload.operator)
+        answered = task and task.is_confirmed and not budget.trials_left(task, job, share)
         if live[place.queue] or answered:
-            task = task or tasks.find_or_create(db, place, target, workload["operator"])
-            db.execute(
-                "UPDATE workloads SET task_id = ?, trials_before = ? WHERE id = ?",
-                (task["id"], task["trials"], workload["id"]),
-            )
-            return int(task["id"])
+            task = task or tasks.create(db, place, target, workload.operator)
+            workloads.set_task(db, workload.id, task)
+            return task.id
     return None
 
 
-def split_off_unplanned(db: Db, workload: Row) -> bool:
+def split_off_unplanned(db: Db, workload: WorkloadRow, task: tasks.TaskRow) -> bool:
     """Give a workload of its own to each named key that Relay does not ask for. True if any was.
 
     Such keys come from direct TOPI calls and from older TVMs, and their warnings must go too.
     """
-    planned = tasks.keys(db, workload["task_id"]).values()
-    names = json.loads(workload["names"])
-    foreign = [name for name in names if name[0] not in planned]
-    if not foreign:
+    planned = tasks.keys(db, task.id).values()
+    names = json.loads(workload.names)
+    unplanned = [name for name in names if name[0] not in planned]
+    if not unplanned:
         return False
-    kept = [name for name in names if name not in foreign]
-    db.execute("UPDATE workloads SET names = ? WHERE id = ?", (json.dumps(kept), workload["id"]))
-    task = tasks.get(db, workload["task_id"])
-    operator = tasks.OPERATOR.validate_json(task["operator"])
+    workloads.set_names(db, workload.id, [name for name in names if name not in unplanned])
+    operator = tasks.OPERATOR.validate_json(task.operator)
     assert not isinstance(operator, Kernel)  # it has no names
-    usual = default_key(operator, parse_target(task["target"]))
-    for key, printed in foreign:
+    usual = default_key(operator, parse_target(task.target))
+    for key, printed in unplanned:
         # The usual key is only our own guess, where the text named none for this target.
         if key != usual or printed:
             call = TemplateCall(key=key)
-            new = jobs.NewWorkload(
+            new = NewWorkload(
                 call.label,
                 call,
-                workload["target"],
-                workload["printed_target"],
+                workload.target,
+                workload.printed_target,
                 [(key, printed)],
-                workload["line"],
-                budget_share=workload["budget_share"],
+                workload.line,
+                budget_share=workload.budget_share,
             )
-            jobs.add_workloads(db, workload["job_id"], [new])
+            workloads.add(db, workload.job_id, [new])
     return True
 
 
-def waiting_reason(job: Row, asked: str | None, places: list[Place]) -> str:
+def waiting_reason(job: JobRow, asked: str | None, places: list[Place]) -> str:
     """What a workload or a model with this target waits for, while it has no device."""
     target = parse_target(asked) if asked else None
-    need = (
-        f"device {job['device']}"
-        if job["device"]
-        else f"'{target.for_code()}'"
-        if target
-        else "any device"
-    )
-    reasons = [place.device.why_not(target) for place in places if target and not job["device"]]
+    need = f"'{target.for_code()}'" if target else "any device"
+    if job.device:
+        need = f"device {job.device}"
+    reasons = [place.device.why_not(target) for place in places if target and not job.device]
     known = "".join(f" {reason}." for reason in sorted({r for r in reasons if r})[:3])
     kind = target.device_kind if target else None
     command = f"tunehub worker --server URL{f' --kind {kind}' if kind else ''}"
-    if job["engine"] != DEFAULT_ENGINE:
-        need, command = f"{need} with {job['engine']}", f"{command} --engine {job['engine']}"
+    if job.engine != DEFAULT_ENGINE:
+        need, command = f"{need} with {job.engine}", f"{command} --engine {job.engine}"
     return f"a worker for {need}.{known} Start one with `{command}`."

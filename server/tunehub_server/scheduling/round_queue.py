@@ -8,6 +8,7 @@ from rq.serializers import JSONSerializer
 
 from tunehub_core.errors import InputError
 from tunehub_core.rounds import ROUND_FUNCTION
+from tunehub_server.store.rounds import RoundRow
 
 logger = logging.getLogger(__name__)
 
@@ -34,14 +35,15 @@ class RoundQueue:
             self._queues[name] = Queue(name, connection=self._redis, serializer=JSONSerializer)
         return self._queues[name]
 
-    def ensure(self, rounds: list[tuple[str, str]]) -> None:
-        """See that each (queue, round id) is queued. A duplicate is harmless: one claim wins."""
+    def ensure(self, rounds: list[RoundRow]) -> None:
+        """See that each round is queued. A duplicate is harmless: one claim wins."""
         try:
             self._redis.ping()
-            queued = {name: set(self._queue(name).get_job_ids()) for name in {q for q, _ in rounds}}
-            for name, round_id in rounds:
-                if round_id not in queued[name]:
-                    self._queue(name).enqueue(ROUND_FUNCTION, round_id, job_id=round_id)
+            names = {round_.queue for round_ in rounds}
+            queued = {id_ for name in names for id_ in self._queue(name).get_job_ids()}
+            for round_ in rounds:
+                if round_.id not in queued:
+                    self._queue(round_.queue).enqueue(ROUND_FUNCTION, round_.id, job_id=round_.id)
         except RedisError as error:
             if self.error is None:
                 logger.warning("Cannot use Redis: %s. Rounds wait until it is back.", error)

@@ -1,1 +1,1 @@
-"""The SQLite store, which is the truth. Its functions take a connection in a transaction."""
+"""The SQLite store, with all SQL. Its functions take a connection in a transaction."""

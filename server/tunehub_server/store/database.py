@@ -16,14 +16,11 @@ FILE_NAME = "tunehub.db"
 _POLL_SECONDS = 0.002
 
 Db = sqlite3.Connection
-Row = sqlite3.Row
 
 
 def _connect(path: Path, mode: str) -> Db:
     uri = f"{path.absolute().as_uri()}?mode={mode}"
-    db = sqlite3.connect(uri, uri=True, isolation_level=None, check_same_thread=False, timeout=30)
-    db.row_factory = sqlite3.Row
-    return db
+    return sqlite3.connect(uri, uri=True, isolation_level=None, check_same_thread=False, timeout=30)
 
 
 def _version(db: Db, path: Path) -> int:

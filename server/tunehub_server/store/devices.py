@@ -1,18 +1,18 @@
 """Devices that workers have reported or logs have named, and the toolchains seen on them."""
 
 import time
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from tunehub_core.build_output.defaults import backend_of
 from tunehub_core.devices import Device
 from tunehub_core.rounds import Hello, queue_name
 from tunehub_core.targets import Target
 from tunehub_server.errors import NotFound
+from tunehub_server.store import sql
 from tunehub_server.store.database import Db
 
 
-@dataclass(frozen=True)
-class Place:
+class Place(NamedTuple):
     """Where a task can be tuned: a device, with an engine in one TVM version."""
 
     device: Device
@@ -30,13 +30,9 @@ def register(db: Db, hello: Hello) -> None:
         "ON CONFLICT (name) DO UPDATE SET description = excluded.description",
         (hello.device.name, hello.device.model_dump_json()),
     )
-    db.executemany(
-        "INSERT OR REPLACE INTO toolchains VALUES (?, ?, ?, ?)",
-        [
-            (hello.device.name, engine, version, time.time())
-            for engine, version in hello.engines.items()
-        ],
-    )
+    for engine, version in hello.engines.items():
+        row = (hello.device.name, engine, version, time.time())
+        db.execute("INSERT OR REPLACE INTO toolchains VALUES (?, ?, ?, ?)", row)
 
 
 def add_from_log(db: Db, name: str, target: Target) -> None:
@@ -59,17 +55,17 @@ def add_from_log(db: Db, name: str, target: Target) -> None:
 
 
 def has_had_worker(db: Db, name: str) -> bool:
-    return bool(db.execute("SELECT 1 FROM toolchains WHERE device = ?", (name,)).fetchone())
+    return bool(sql.value(db, "SELECT 1 FROM toolchains WHERE device = ?", name))
 
 
 def get(db: Db, name: str) -> Device | None:
-    row = db.execute("SELECT description FROM devices WHERE name = ?", (name,)).fetchone()
-    return Device.model_validate_json(row[0]) if row else None
+    description = sql.value(db, "SELECT description FROM devices WHERE name = ?", name)
+    return Device.model_validate_json(description) if description else None
 
 
 def known(db: Db) -> dict[str, Device]:
-    rows = db.execute("SELECT * FROM devices ORDER BY name")
-    return {row["name"]: Device.model_validate_json(row["description"]) for row in rows}
+    rows = db.execute("SELECT name, description FROM devices ORDER BY name")
+    return {name: Device.model_validate_json(description) for name, description in rows}
 
 
 def named(db: Db, name: str) -> Device:
@@ -82,5 +78,7 @@ def named(db: Db, name: str) -> Device:
 def places(db: Db) -> list[Place]:
     """The most recently registered first."""
     devices = known(db)
-    rows = db.execute("SELECT * FROM toolchains ORDER BY registered_at DESC")
-    return [Place(devices[row["device"]], row["engine"], row["tvm_version"]) for row in rows]
+    rows = db.execute(
+        "SELECT device, engine, tvm_version FROM toolchains ORDER BY registered_at DESC"
+    )
+    return [Place(devices[name], engine, version) for name, engine, version in rows]

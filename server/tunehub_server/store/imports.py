@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 from tunehub_core.devices import Device
 from tunehub_core.identity import digest
@@ -11,17 +11,27 @@ from tunehub_core.log_reading.report import skip
 from tunehub_core.rivals import operator_if_any
 from tunehub_core.targets import Target, parse_target
 from tunehub_core.trials import Candidate
-from tunehub_server.store import devices
-from tunehub_server.store.database import Db, Row
+from tunehub_server.store import devices, sql
+from tunehub_server.store.database import Db
 from tunehub_server.store.tasks import operator_json
 
 _KIND_IN_NAME = {"llvm", "cuda", "rocm", "opencl"}
 
 
+class ImportedRow(NamedTuple):
+    key: str
+    target: str
+    operator: str | None
+    candidate: str
+    seconds: float
+    tvm_version: str
+    measured_at: float
+
+
 def _check_fit(device: Device, target: Target, has_worker: bool) -> None:
     kind = parse_target(device.target).kind
     reason = f"{device.name} runs {kind}, not {target.kind}" if kind != target.kind else None
-    # A GPU's -arch is often TVM's default, not the device's, so only a CPU's flags are held to.
+    # A GPU's -arch is often TVM's default, not the device's, so only a CPU's flags are checked.
     if has_worker and device.kind == "cpu":
         reason = device.why_not(target)
     if reason:
@@ -96,10 +106,10 @@ def add(db: Db, records: Iterable[LoggedRecord], device: str | None, report: Imp
         report.devices[name] = report.devices.get(name, 0) + 1
 
 
-def best(db: Db, device: str) -> list[Row]:
+def best(db: Db, device: str) -> list[ImportedRow]:
     """The fastest record of each key and target, the fastest first."""
-    return db.execute(
-        "SELECT *, MIN(seconds) FROM imported WHERE device = ? GROUP BY template, key, target "
-        "ORDER BY seconds, key, target",
-        (device,),
-    ).fetchall()
+    source = """FROM (
+        SELECT key, target, operator, candidate, MIN(seconds) AS seconds, tvm_version, measured_at
+        FROM imported WHERE device = ? GROUP BY template, key, target
+    ) ORDER BY seconds, key, target"""
+    return sql.select(db, ImportedRow, source, device)

@@ -9,12 +9,12 @@ from pathlib import Path
 from tunehub_core import limits
 from tunehub_core.onnx_outline import Outline, read_outline
 from tunehub_server.errors import TooMany
-from tunehub_server.store import models
+from tunehub_server.store import models, sql
 from tunehub_server.store.database import Db
 
 
 def folder(db: Db) -> Path:
-    return Path(db.execute("PRAGMA database_list").fetchone()["file"]).with_name("models")
+    return Path(sql.value(db, "SELECT file FROM pragma_database_list")).with_name("models")
 
 
 def path(db: Db, digest: str) -> Path:
@@ -41,7 +41,7 @@ class Upload:
         self.size += len(chunk)
 
     def finish(self) -> Outline:
-        """Put it on disk for good, and read what it is."""
+        """Flush it to disk, and read its outline."""
         self._file.flush()
         os.fsync(self._file.fileno())
         if not self.size:

@@ -1,18 +1,37 @@
 """The model that a job was made from, and the stage that it has reached."""
 
 import json
-from typing import Any
+from typing import NamedTuple
 
 from tunehub_core.messages import ModelOptions
 from tunehub_core.onnx_outline import Shapes
 from tunehub_core.targets import parse_target
-from tunehub_server.store.database import Db, Row
+from tunehub_server.store import sql
+from tunehub_server.store.database import Db
+from tunehub_server.store.devices import Place
 
 
 class ModelRequest(ModelOptions):
     """With the file's digest, so that an Idempotency-Key tells two files apart."""
 
     digest: str
+
+
+class ModelRow(NamedTuple):
+    job_id: str
+    name: str
+    digest: str
+    bytes: int
+    nodes: int
+    inputs: str
+    asked_target: str | None
+    target: str | None
+    queue: str | None
+    stage: str
+    failures: int
+    extraction_seconds: float
+    checked: str | None
+    reason: str | None
 
 
 def add(db: Db, job_id: str, request: ModelRequest, size: int, nodes: int, shapes: Shapes) -> None:
@@ -24,38 +43,32 @@ def add(db: Db, job_id: str, request: ModelRequest, size: int, nodes: int, shape
     )
 
 
-def find(db: Db, job_id: str) -> Row | None:
-    row: Row | None = db.execute("SELECT * FROM models WHERE job_id = ?", (job_id,)).fetchone()
-    return row
+def find(db: Db, job_id: str) -> ModelRow | None:
+    return sql.first(db, ModelRow, "FROM models WHERE job_id = ?", job_id)
 
 
-def get(db: Db, job_id: str) -> Row:
+def get(db: Db, job_id: str) -> ModelRow:
     row = find(db, job_id)
     assert row is not None
     return row
 
 
-def due(db: Db, job_id: str) -> Row | None:
+def due(db: Db, job_id: str) -> ModelRow | None:
     """The job's model, if the job's next step is a round on the whole of it."""
     model = find(db, job_id)
-    return model if model and model["stage"] in ("extracting", "checking") else None
+    return model if model and model.stage in ("extracting", "checking") else None
 
 
-def update(db: Db, job_id: str, **values: Any) -> None:
-    columns = ", ".join(f"{name} = ?" for name in values)
-    db.execute(f"UPDATE models SET {columns} WHERE job_id = ?", (*values.values(), job_id))
+def update(db: Db, job_id: str, **values: object) -> None:
+    sql.update(db, "models", job_id, by="job_id", **values)
+
+
+def place(db: Db, job_id: str, place: Place, target: str) -> None:
+    update(db, job_id, queue=place.queue, target=target)
+    # One log holds one device, so all the model's operators go there.
+    sql.update(db, "jobs", job_id, device=place.device.name)
 
 
 def needed_files(db: Db) -> dict[str, int]:
     """The size of each, by its digest."""
-    return dict(map(tuple, db.execute("SELECT digest, bytes FROM models WHERE stage != 'done'")))
-
-
-def budget_share(db: Db, job_id: str, task_id: int) -> float:
-    """How much of an average operator's budget the job gives to the task."""
-    # The plus keeps SQLite on the index of tasks, as a job can have a thousand workloads.
-    share: float | None = db.execute(
-        "SELECT MAX(budget_share) FROM workloads WHERE task_id = ? AND open AND +job_id = ?",
-        (task_id, job_id),
-    ).fetchone()[0]
-    return 1.0 if share is None else share
+    return dict(db.execute("SELECT digest, bytes FROM models WHERE stage != 'done'"))

@@ -3,34 +3,57 @@
 import logging
 import time
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from tunehub_core.rounds import Rejection
-from tunehub_core.trials import Candidate, Trial
-from tunehub_server.store import tasks
-from tunehub_server.store.database import Db, Row
+from tunehub_core.trials import Candidate, Outcome, Trial
+from tunehub_server.store import sql, tasks
+from tunehub_server.store.database import Db
 
 logger = logging.getLogger(__name__)
 
 # A smaller gain is within the noise, and does not keep a search going.
 _REAL_GAIN = 1.02
-_STRIKES = 3
+# A config is given up after so many workers were lost while they held it.
+_MOST_STRIKES = 3
 
 
-def as_trial(row: Row) -> Trial:
-    candidate = Candidate.model_validate_json(row["candidate"])
-    return Trial(candidate=candidate, outcome=row["outcome"], seconds=row["seconds"])
+class TrialRow(NamedTuple):
+    id: int
+    candidate: str
+    outcome: Outcome
+    seconds: float | None
+    error: str | None
+    measured_at: float
+
+    def as_trial(self) -> Trial:
+        candidate = Candidate.model_validate_json(self.candidate)
+        return Trial(candidate=candidate, outcome=self.outcome, seconds=self.seconds)
 
 
-def rows_since(db: Db, task_id: int, cursor: int) -> Iterator[Row]:
-    return db.execute(
-        "SELECT * FROM trials WHERE task_id = ? AND id > ? ORDER BY id", (task_id, cursor)
-    )
+class ReservationRow(NamedTuple):
+    task_id: int
+    candidate_id: str
+    candidate: str
+    round_id: str
+    strikes: int
+
+
+def rows_since(db: Db, task_id: int, cursor: int) -> Iterator[TrialRow]:
+    source = "FROM trials WHERE task_id = ? AND id > ? ORDER BY id"
+    return sql.stream(db, TrialRow, source, task_id, cursor)
+
+
+def counted_since(db: Db, task_id: int | None, cursor: int, limit: int) -> list[TrialRow]:
+    """Those that count against the budget, so not the configs that were dropped."""
+    source = "FROM trials WHERE task_id = ? AND id > ? AND outcome IS NOT 'invalid'"
+    return sql.select(db, TrialRow, f"{source} ORDER BY id LIMIT ?", task_id, cursor, limit)
 
 
 def since(db: Db, task_id: int, cursor: int) -> tuple[list[Trial], int]:
     """The trials after the cursor, without their error texts, and the new cursor."""
     rows = list(rows_since(db, task_id, cursor))
-    return [as_trial(row) for row in rows], rows[-1]["id"] if rows else cursor
+    return [row.as_trial() for row in rows], rows[-1].id if rows else cursor
 
 
 def add(db: Db, task_id: int, trial: Trial, worker: str | None) -> bool:
@@ -38,17 +61,10 @@ def add(db: Db, task_id: int, trial: Trial, worker: str | None) -> bool:
     task, candidate = tasks.get(db, task_id), trial.candidate
     identity = (task_id, candidate.id)
     db.execute("DELETE FROM reservations WHERE (task_id, candidate_id) = (?, ?)", identity)
+    outcome = (trial.outcome, trial.seconds, trial.error)
     inserted = db.execute(
         "INSERT OR IGNORE INTO trials VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)",
-        (
-            *identity,
-            candidate.model_dump_json(),
-            trial.outcome,
-            trial.seconds,
-            trial.error,
-            worker,
-            time.time(),
-        ),
+        (*identity, candidate.model_dump_json(), *outcome, worker, time.time()),
     )
     if not inserted.rowcount:
         logger.info("A trial from %s was already stored", worker, extra={"task": task_id})
@@ -57,17 +73,11 @@ def add(db: Db, task_id: int, trial: Trial, worker: str | None) -> bool:
     db.execute(f"UPDATE tasks SET {counter} = {counter} + 1 WHERE id = ?", (task_id,))
     if trial.outcome != "ok" or trial.seconds is None:
         return True
-    db.execute("UPDATE tasks SET failures = 0 WHERE id = ?", (task_id,))
-    if task["best_seconds"] is None or trial.seconds < task["best_seconds"]:
-        db.execute(
-            "UPDATE tasks SET best_seconds = ?, best_trial = ? WHERE id = ?",
-            (trial.seconds, inserted.lastrowid, task_id),
-        )
-    if task["gained_seconds"] is None or trial.seconds * _REAL_GAIN < task["gained_seconds"]:
-        db.execute(
-            "UPDATE tasks SET gained_seconds = ?, gained_at = trials WHERE id = ?",
-            (trial.seconds, task_id),
-        )
+    tasks.set_failures(db, task_id, 0)
+    if task.best_seconds is None or trial.seconds < task.best_seconds:
+        sql.update(db, "tasks", task_id, best_seconds=trial.seconds, best_trial=inserted.lastrowid)
+    if task.gained_seconds is None or trial.seconds * _REAL_GAIN < task.gained_seconds:
+        sql.update(db, "tasks", task_id, gained_seconds=trial.seconds, gained_at=task.trials + 1)
     return True
 
 
@@ -77,43 +87,29 @@ def reject(db: Db, task_id: int, rejection: Rejection) -> None:
         "UPDATE trials SET outcome = 'rejected', error = ? WHERE (task_id, candidate_id) = (?, ?)",
         (rejection.reason, task_id, rejection.candidate.id),
     )
-    seconds, trial_id = db.execute(
-        "SELECT MIN(seconds), id FROM trials WHERE task_id = ? AND outcome = 'ok'", (task_id,)
-    ).fetchone()
-    db.execute(
-        "UPDATE tasks SET best_seconds = ?1, gained_seconds = ?1, best_trial = ?2 WHERE id = ?3",
-        (seconds, trial_id or 0, task_id),
-    )
+    query = "SELECT MIN(seconds), COALESCE(id, 0) FROM trials WHERE task_id = ? AND outcome = 'ok'"
+    best, trial_id = db.execute(query, (task_id,)).fetchone()
+    sql.update(db, "tasks", task_id, best_seconds=best, gained_seconds=best, best_trial=trial_id)
 
 
 def failures(db: Db, task_id: int) -> dict[str, int]:
-    rows = db.execute(
-        "SELECT outcome, COUNT(*) FROM trials "
-        "WHERE task_id = ? AND outcome != 'ok' GROUP BY outcome",
-        (task_id,),
-    )
-    return dict(map(tuple, rows))
+    query = "SELECT outcome, COUNT(*) FROM trials WHERE task_id = ? AND outcome != 'ok'"
+    return dict(db.execute(f"{query} GROUP BY outcome", (task_id,)))
 
 
-def reserved(db: Db, task_id: int) -> list[Row]:
-    return db.execute(
-        "SELECT * FROM reservations WHERE task_id = ? AND round_id IS NOT NULL", (task_id,)
-    ).fetchall()
+def reserved(db: Db, task_id: int) -> list[ReservationRow]:
+    source = "FROM reservations WHERE task_id = ? AND round_id IS NOT NULL"
+    return sql.select(db, ReservationRow, source, task_id)
 
 
 def reserve(db: Db, task_id: int, round_id: str, candidate: Candidate) -> bool:
     """False if the config is measured already, is another round's, or must wait its turn."""
     identity = (task_id, candidate.id)
-    if db.execute(
-        "SELECT 1 FROM trials WHERE (task_id, candidate_id) = (?, ?)", identity
-    ).fetchone():
+    if sql.value(db, "SELECT 1 FROM trials WHERE (task_id, candidate_id) = (?, ?)", *identity):
         return False
-    # Suspects are held one at a time, or the innocent would share each strike with the guilty.
-    suspects = db.execute(
-        "SELECT candidate_id, round_id FROM reservations WHERE task_id = ? AND strikes > 0",
-        (task_id,),
-    )
-    holders = dict(map(tuple, suspects))
+    # Retry a lost worker's configs one at a time, to learn which of them killed it.
+    query = "SELECT candidate_id, round_id FROM reservations WHERE task_id = ? AND strikes > 0"
+    holders = dict(db.execute(query, (task_id,)))
     if candidate.id in holders and round_id in holders.values():
         return False
     changed = db.execute(
@@ -124,19 +120,17 @@ def reserve(db: Db, task_id: int, round_id: str, candidate: Candidate) -> bool:
     return changed.rowcount > 0
 
 
-def blame(db: Db, round_id: str) -> None:
-    """The round's worker was lost. A config that it held too often is not tried again."""
-    rows = db.execute(
-        "UPDATE reservations SET round_id = NULL, strikes = strikes + 1 "
-        "WHERE round_id = ? RETURNING *",
-        (round_id,),
-    ).fetchall()
-    for row in rows:
-        if row["strikes"] >= _STRIKES:
+def release_lost(db: Db, round_id: str) -> None:
+    """Free the configs of a round whose worker was lost, and count that against each."""
+    held = sql.select(db, ReservationRow, "FROM reservations WHERE round_id = ?", round_id)
+    release = "UPDATE reservations SET round_id = NULL, strikes = strikes + 1 WHERE round_id = ?"
+    db.execute(release, (round_id,))
+    for row in held:
+        if row.strikes + 1 >= _MOST_STRIKES:
             trial = Trial(
-                candidate=Candidate.model_validate_json(row["candidate"]),
+                candidate=Candidate.model_validate_json(row.candidate),
                 outcome="killed_worker",
-                error=f"{_STRIKES} workers were lost while they had this config",
+                error=f"{_MOST_STRIKES} workers were lost while they had this config",
             )
-            add(db, row["task_id"], trial, None)
-            db.execute("UPDATE tasks SET failures = 0 WHERE id = ?", (row["task_id"],))
+            add(db, row.task_id, trial, None)
+            tasks.set_failures(db, row.task_id, 0)

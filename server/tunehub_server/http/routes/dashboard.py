@@ -6,7 +6,7 @@ from fastapi import APIRouter, Path, Query
 
 from tunehub_core import limits
 from tunehub_server.http.problems import documented
-from tunehub_server.http.routes.dependencies import Hub, RawBody
+from tunehub_server.http.routes.dependencies import RawBody, TheScheduler
 from tunehub_server.intake import inspection
 from tunehub_server.reports import library
 from tunehub_server.reports.backlog import Backlog, backlog
@@ -28,31 +28,31 @@ def inspect_text(
 
 @router.get("/jobs/{job_id}/workloads/{position}/trials", responses=documented(404))
 def get_trial_series(
-    hub: Hub,
+    scheduler: TheScheduler,
     job_id: str,
     position: Annotated[int, Path(ge=0, description="In the job's `workloads`.")],
     after: Annotated[int, Query(ge=0, lt=2**53)] = 0,
 ) -> TrialSeries:
     """The times of a workload's trials."""
-    with hub.database.read() as db:
+    with scheduler.database.read() as db:
         return trial_series(db, job_id, position, after)
 
 
 @router.get("/backlog")
-def get_backlog(hub: Hub) -> Backlog:
+def get_backlog(scheduler: TheScheduler) -> Backlog:
     """How many tasks wait for each device."""
-    with hub.database.read() as db:
+    with scheduler.database.read() as db:
         return backlog(db)
 
 
 @router.get("/library")
 def search_library(
-    hub: Hub,
+    scheduler: TheScheduler,
     device: str | None = None,
     operator: str | None = None,
     text: Annotated[str, Query(max_length=200, description="Parts of a shape or template.")] = "",
     offset: Annotated[int, Query(ge=0)] = 0,
 ) -> library.Library:
     """The tuned and the imported workloads."""
-    with hub.database.read() as db:
+    with scheduler.database.read() as db:
         return library.search(db, device, operator, text, offset)

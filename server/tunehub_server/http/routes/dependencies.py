@@ -16,5 +16,5 @@ async def _body(request: Request) -> bytes:
     return await request.body()
 
 
-Hub = Annotated[Scheduler, Depends(_scheduler)]
+TheScheduler = Annotated[Scheduler, Depends(_scheduler)]
 RawBody = Annotated[bytes, Depends(_body)]

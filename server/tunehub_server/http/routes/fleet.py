@@ -1,13 +1,16 @@
-"""Devices, workers and the server's own health."""
+"""Devices, workers, and the server's own health and metrics."""
 
 from typing import Literal
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import PlainTextResponse
+from prometheus_client import generate_latest
 from pydantic import BaseModel
 
 from tunehub_core.messages import DeviceStatus, Page, WorkerStatus
-from tunehub_server.http.routes.dependencies import Hub
-from tunehub_server.reports import jobs as views
+from tunehub_server.http.routes.dependencies import TheScheduler
+from tunehub_server.reports.fleet import device_list, worker_list
+from tunehub_server.store import devices
 
 router = APIRouter(tags=["fleet"])
 
@@ -18,22 +21,30 @@ class Health(BaseModel):
 
 
 @router.get("/v1/devices")
-def list_devices(hub: Hub) -> Page[DeviceStatus]:
+def list_devices(scheduler: TheScheduler) -> Page[DeviceStatus]:
     """Every device that the store knows, with a worker now or not."""
-    with hub.database.read() as db:
-        return Page(items=views.device_list(db, hub.fleet))
+    with scheduler.database.read() as db:
+        return Page(items=device_list(db, scheduler.fleet))
 
 
 @router.get("/v1/workers")
-def list_workers(hub: Hub) -> Page[WorkerStatus]:
+def list_workers(scheduler: TheScheduler) -> Page[WorkerStatus]:
     """The workers, and those that were lost within the last hour."""
-    with hub.database.read() as db:
-        return Page(items=views.worker_list(db, hub.fleet))
+    with scheduler.database.read() as db:
+        return Page(items=worker_list(db, scheduler.fleet))
 
 
 @router.get("/healthz", openapi_extra={"security": []})
-def get_health(hub: Hub) -> Health:
+def get_health(scheduler: TheScheduler) -> Health:
     """Needs no token. Without Redis the server is degraded: it takes jobs, and they wait."""
-    with hub.database.read() as db:
-        db.execute("SELECT 1 FROM devices LIMIT 1")
-    return Health(status="degraded" if hub.queue.error else "ok", queue=not hub.queue.error)
+    with scheduler.database.read() as db:
+        devices.get(db, "")  # fails if the store cannot be read
+    has_queue = not scheduler.queue.error
+    return Health(status="ok" if has_queue else "degraded", queue=has_queue)
+
+
+@router.get("/metrics", response_class=PlainTextResponse)
+def get_metrics(request: Request) -> Response:
+    """Metrics in Prometheus's text format, all named `tunehub_*`."""
+    text = generate_latest(request.app.state.metrics)
+    return Response(text, media_type="text/plain; version=0.0.4")

@@ -8,15 +8,16 @@ from starlette.concurrency import run_in_threadpool
 
 from tunehub_core.errors import InputError, describe_invalid
 from tunehub_core.messages import Job, JobOptions, JobRequest, JobSummary, ModelOptions, Page
+from tunehub_server.http import uploads
 from tunehub_server.http.gate import is_text
 from tunehub_server.http.problems import documented
-from tunehub_server.http.routes import uploads
-from tunehub_server.http.routes.dependencies import Hub, RawBody
-from tunehub_server.reports import jobs as views
+from tunehub_server.http.routes.dependencies import RawBody, TheScheduler
+from tunehub_server.reports import jobs
 from tunehub_server.store import model_files
 
 router = APIRouter(prefix="/v1", tags=["jobs"])
 
+_REFUSALS = documented(409, 413, 429)
 _EXAMPLE = {"workloads": [{"op": "dense", "input": [128, 768], "weight": [768, 768]}], "trials": 64}
 _BODY = {
     "required": True,
@@ -28,7 +29,7 @@ _BODY = {
         "text/plain": {"schema": {"type": "string", "description": "What TVM printed."}},
     },
 }
-_MODEL_BODY = {
+_FILE = {
     "required": True,
     "content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}},
 }
@@ -45,14 +46,9 @@ def _parse(body: bytes, options: JobOptions) -> JobRequest:
     return request.model_copy(update=from_query)
 
 
-@router.post(
-    "/jobs",
-    status_code=202,
-    responses=documented(409, 413, 429),
-    openapi_extra={"requestBody": _BODY},
-)
+@router.post("/jobs", status_code=202, responses=_REFUSALS, openapi_extra={"requestBody": _BODY})
 def submit_job(
-    hub: Hub,
+    scheduler: TheScheduler,
     http: Request,
     response: Response,
     body: RawBody,
@@ -65,21 +61,16 @@ def submit_job(
     that is repeated with the same `Idempotency-Key` gives the same job.
     """
     if is_text(http):
-        job_id = hub.submit(JobRequest(**dict(options)), body, idempotency_key or None)
+        job_id = scheduler.submit(JobRequest(**dict(options)), body, idempotency_key or None)
     else:
-        job_id = hub.submit(_parse(body, options), None, idempotency_key or None)
+        job_id = scheduler.submit(_parse(body, options), None, idempotency_key or None)
     response.headers["Location"] = f"jobs/{job_id}"
-    return get_job(hub, job_id)
+    return get_job(scheduler, job_id)
 
 
-@router.post(
-    "/models",
-    status_code=202,
-    responses=documented(409, 413, 429),
-    openapi_extra={"requestBody": _MODEL_BODY},
-)
+@router.post("/models", status_code=202, responses=_REFUSALS, openapi_extra={"requestBody": _FILE})
 async def submit_model(
-    hub: Hub,
+    scheduler: TheScheduler,
     http: Request,
     response: Response,
     options: Annotated[ModelOptions, Query()],
@@ -90,34 +81,36 @@ async def submit_model(
     The body is the file, of up to 2 GiB and with its weights inside. The job has no workloads
     until a worker has extracted them. The file is removed when the job ends.
     """
-    with hub.database.read() as db:
+    with scheduler.database.read() as db:
         folder = model_files.folder(db)
     async with uploads.received(http, folder) as upload:
-        job_id = await run_in_threadpool(hub.submit_model, options, upload, idempotency_key or None)
+        job_id = await run_in_threadpool(
+            scheduler.submit_model, options, upload, idempotency_key or None
+        )
     response.headers["Location"] = f"jobs/{job_id}"
-    return await run_in_threadpool(get_job, hub, job_id)
+    return await run_in_threadpool(get_job, scheduler, job_id)
 
 
 @router.get("/jobs", responses=documented(404))
 def list_jobs(
-    hub: Hub,
+    scheduler: TheScheduler,
     before: Annotated[str | None, Query(description="The `next` of the previous page.")] = None,
     limit: Annotated[int, Query(ge=1, le=500)] = 50,
 ) -> Page[JobSummary]:
     """Jobs, the newest first."""
-    with hub.database.read() as db:
-        return views.job_page(db, before, limit)
+    with scheduler.database.read() as db:
+        return jobs.job_page(db, before, limit)
 
 
 @router.get("/jobs/{job_id}", responses=documented(404))
-def get_job(hub: Hub, job_id: str) -> Job:
+def get_job(scheduler: TheScheduler, job_id: str) -> Job:
     """A job, with the status and the times of each workload."""
-    with hub.database.read() as db:
-        return views.job(db, job_id, hub.fleet, hub.queue.error)
+    with scheduler.database.read() as db:
+        return jobs.job(db, job_id, scheduler)
 
 
 @router.post("/jobs/{job_id}/cancel", responses=documented(404))
-def cancel_job(hub: Hub, job_id: str) -> Job:
+def cancel_job(scheduler: TheScheduler, job_id: str) -> Job:
     """Stop a job. What was measured is kept. A job that has ended is left as it is."""
-    hub.cancel(job_id)
-    return get_job(hub, job_id)
+    scheduler.cancel(job_id)
+    return get_job(scheduler, job_id)

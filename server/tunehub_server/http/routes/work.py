@@ -1,6 +1,6 @@
 """The routes that workers use, behind their own token. Each can be repeated without harm.
 
-The frequent ones are `async`, which has `express` serve them.
+The frequent ones are `async`, which has `fast_path` serve them.
 """
 
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ from fastapi.responses import StreamingResponse
 from tunehub_core import rounds
 from tunehub_server.http.gate import WORKER_PREFIX
 from tunehub_server.http.problems import documented
-from tunehub_server.http.routes.dependencies import Hub
+from tunehub_server.http.routes.dependencies import TheScheduler
 
 router = APIRouter(prefix=WORKER_PREFIX, tags=["work"], responses=documented(400, 404, 413))
 
@@ -22,38 +22,42 @@ _CHUNK_BYTES = 1 << 20
 
 @router.post("/tasks/{task_id}/trials", status_code=204)
 async def post_trials(
-    hub: Hub, task_id: Annotated[int, Path(ge=1, lt=2**53)], delivery: rounds.Delivery
+    scheduler: TheScheduler,
+    task_id: Annotated[int, Path(ge=1, lt=2**53)],
+    delivery: rounds.Delivery,
 ) -> None:
     """Store trials. They are on disk when this answers."""
-    await hub.deliver(task_id, delivery)
+    await scheduler.deliver(task_id, delivery)
 
 
 @router.post("/rounds/{round_id}/reservations")
 async def reserve_candidates(
-    hub: Hub, round_id: str, reservation: rounds.Reservation
+    scheduler: TheScheduler, round_id: str, reservation: rounds.Reservation
 ) -> rounds.Grant:
     """Ask to be the only one to measure some configs, within the job's budget."""
-    return await hub.reserve(round_id, reservation)
+    return await scheduler.reserve(round_id, reservation)
 
 
 @router.post("/workers/{worker}/heartbeat")
-async def post_heartbeat(hub: Hub, worker: str, beat: rounds.Heartbeat) -> rounds.HeartbeatReply:
+async def post_heartbeat(
+    scheduler: TheScheduler, worker: str, beat: rounds.Heartbeat
+) -> rounds.HeartbeatReply:
     """Keep the lease on a round, and learn whether it is still wanted."""
-    return hub.heartbeat(worker, beat)
+    return scheduler.heartbeat(worker, beat)
 
 
 @router.post("/rounds/{round_id}/claim", responses=documented(409))
 async def claim_round(
-    hub: Hub, round_id: str, claim: rounds.Claim
+    scheduler: TheScheduler, round_id: str, claim: rounds.Claim
 ) -> rounds.Round | rounds.ModelRound:
     """Take a round whose id came from the queue, and get all that it needs."""
-    return await hub.claim(round_id, claim.worker)
+    return await scheduler.claim(round_id, claim.worker)
 
 
 @router.post("/rounds/{round_id}/result", status_code=204)
-async def finish_round(hub: Hub, round_id: str, result: rounds.RoundResult) -> None:
+async def finish_round(scheduler: TheScheduler, round_id: str, result: rounds.RoundResult) -> None:
     """End a round."""
-    await hub.finish(round_id, result)
+    await scheduler.finish(round_id, result)
 
 
 @router.get(
@@ -61,9 +65,9 @@ async def finish_round(hub: Hub, round_id: str, result: rounds.RoundResult) -> N
     response_class=StreamingResponse,
     responses={200: {"content": {_BYTES: {}}}},
 )
-def get_round_model(hub: Hub, round_id: str) -> StreamingResponse:
+def get_round_model(scheduler: TheScheduler, round_id: str) -> StreamingResponse:
     """The file of the model that the round's job was made from."""
-    file = hub.open_model(round_id)  # once open, it outlasts its removal
+    file = scheduler.open_model(round_id)  # once open, it outlasts its removal
 
     def chunks() -> Iterator[bytes]:
         with file:
@@ -74,13 +78,15 @@ def get_round_model(hub: Hub, round_id: str) -> StreamingResponse:
 
 
 @router.post("/workers")
-def register_worker(hub: Hub, request: Request, hello: rounds.Hello) -> rounds.Welcome:
+def register_worker(
+    scheduler: TheScheduler, request: Request, hello: rounds.Hello
+) -> rounds.Welcome:
     """Join with a device, and learn the queue's address."""
-    hub.register(hello)
+    scheduler.register(hello)
     return rounds.Welcome(redis_url=request.app.state.worker_redis_url)
 
 
 @router.delete("/workers/{worker}", status_code=204)
-def remove_worker(hub: Hub, worker: str) -> None:
+def remove_worker(scheduler: TheScheduler, worker: str) -> None:
     """Leave."""
-    hub.fleet.leave(worker)
+    scheduler.fleet.leave(worker)

@@ -10,16 +10,9 @@ from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect
 
 from tunehub_core import limits
-from tunehub_core.errors import InputError, TuneHubError
+from tunehub_core.errors import InputError
+from tunehub_server.errors import NoRoom, TooLarge
 from tunehub_server.store.model_files import Upload
-
-
-class TooLarge(TuneHubError):
-    status = 413
-
-
-class NoRoom(TuneHubError):
-    status = 507
 
 
 def _check_size(size: int) -> None:

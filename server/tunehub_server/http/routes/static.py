@@ -1,21 +1,17 @@
 """The dashboard's static files. They hold no data, so they are served without a token."""
 
-import hashlib
 from pathlib import Path
 
 from fastapi import APIRouter, Request, Response
 
 from tunehub_server.errors import NotFound
-from tunehub_server.http.gate import SHELL_PREFIX
+from tunehub_server.http.downloads import with_etag
+from tunehub_server.http.gate import STATIC_PREFIX
 
 router = APIRouter(include_in_schema=False)
 
 # Not from `mimetypes`: it trusts the system's tables, and browsers refuse a module of another type.
-_MEDIA_TYPES = {
-    ".css": "text/css",
-    ".js": "text/javascript",
-    ".svg": "image/svg+xml",
-}
+_MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 _FOLDER = Path(__file__).parents[2] / "dashboard"
 _FILES = {path.name: path for path in _FOLDER.iterdir() if path.suffix in _MEDIA_TYPES}
 _HEADERS = {
@@ -32,12 +28,10 @@ _HEADERS = {
 
 
 def _file(request: Request, path: Path, media_type: str) -> Response:
-    content = path.read_bytes()
-    tag = f'"{hashlib.sha256(content).hexdigest()[:32]}"'
-    headers = _HEADERS | {"ETag": tag}
-    if tag in request.headers.get("if-none-match", ""):
-        return Response(status_code=304, headers=headers)
-    return Response(content, headers=headers, media_type=media_type)
+    file = Response(path.read_bytes(), media_type=media_type)
+    response = with_etag(file, request.headers.get("if-none-match"))
+    response.headers.update(_HEADERS)
+    return response
 
 
 @router.api_route("/", methods=["GET", "HEAD"])
@@ -45,7 +39,7 @@ def get_page(request: Request) -> Response:
     return _file(request, _FOLDER / "index.html", "text/html")
 
 
-@router.api_route(SHELL_PREFIX + "/{name}", methods=["GET", "HEAD"])
+@router.api_route(STATIC_PREFIX + "/{name}", methods=["GET", "HEAD"])
 def get_page_file(request: Request, name: str) -> Response:
     if name not in _FILES:
         raise NotFound("The dashboard has no such file. Load the page again.")

@@ -1,0 +1,42 @@
+"""Chooses what goes into a job's or a device's export, whatever its engine."""
+
+from tunehub_core.devices import Device
+from tunehub_core.targets import Target, parse_target
+from tunehub_server.errors import Conflict, NotFound
+from tunehub_server.store import devices, records, tasks, workloads
+from tunehub_server.store.database import Db
+from tunehub_server.store.records import RecordRow
+
+Placed = list[tuple[workloads.WorkloadRow, tasks.TaskRow]]
+"""Workloads, each with its task."""
+
+
+def job_workloads(db: Db, job_id: str, target: str | None) -> Placed:
+    placed = [(w, tasks.get(db, w.task_id)) for w in workloads.of_job(db, job_id) if w.task_id]
+    if target is not None:
+        wanted, known = parse_target(target), devices.known(db)
+        offered = ", ".join(sorted({task.target for _, task in placed})) or "none"
+        placed = [
+            (w, t) for w, t in placed if t.target == str(known[t.device].tuning_target(wanted))
+        ]
+        if not placed:
+            raise NotFound(f"The job has nothing for that target. It has: {offered}.")
+    if len(targets := sorted({task.target for _, task in placed})) > 1:
+        raise Conflict(
+            "The job has several targets, and TVM would mix up their records. "
+            f"Ask for one with ?target=: {'; '.join(targets)}."
+        )
+    # Workloads that were placed at different times can be on different devices or TVM versions.
+    return [(workload, task) for workload, task in placed if task.queue == placed[0][1].queue]
+
+
+def device_records(db: Db, device: Device, engine: str, asked: Target | None) -> list[RecordRow]:
+    """Those for the target that was asked for. With none, all, and the device's own first."""
+    target = str(device.tuning_target(asked))
+    return records.rows_of_device(db, device.name, engine, target, others=asked is None)
+
+
+def one_task_per_operator(found: list[RecordRow]) -> list[RecordRow]:
+    """TVM's look-up cannot tell one -mcpu or -arch from another, so only the first is kept."""
+    chosen: dict[str, int] = {}
+    return [r for r in found if chosen.setdefault(r.operator, r.task_id) == r.task_id]

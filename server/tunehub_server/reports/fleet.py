@@ -1,0 +1,38 @@
+"""What users see of devices and workers."""
+
+import time
+from datetime import UTC, datetime
+
+from tunehub_core.messages import DeviceStatus, WorkerStatus
+from tunehub_server.scheduling.fleet import Fleet, RegisteredWorker
+from tunehub_server.store import devices, rounds, summaries, tasks
+from tunehub_server.store.database import Db
+
+
+def device_list(db: Db, fleet: Fleet) -> list[DeviceStatus]:
+    live, records = fleet.live_by_device(), summaries.records_by_device(db)
+    return [
+        DeviceStatus(**dict(device), workers=live[name], records=records.get(name, 0))
+        for name, device in devices.known(db).items()
+    ]
+
+
+def worker_list(db: Db, fleet: Fleet) -> list[WorkerStatus]:
+    busy = {round_.worker: round_ for round_ in rounds.open_rounds(db)}
+
+    def status(worker: RegisteredWorker) -> WorkerStatus:
+        round_ = busy.get(worker.hello.id)
+        task = tasks.get(db, round_.task_id) if round_ and round_.task_id else None
+        return WorkerStatus(
+            id=worker.hello.id,
+            device=worker.hello.device.name,
+            engines={str(engine): version for engine, version in worker.hello.engines.items()},
+            state="lost" if not fleet.is_live(worker) else "busy" if round_ else "idle",
+            job=round_.job_id if round_ else None,
+            operator=tasks.OPERATOR.validate_json(task.operator).label if task else None,
+            trials_per_minute=worker.trials_per_minute,
+            last_seen=datetime.fromtimestamp(time.time() - (time.monotonic() - worker.seen), UTC),
+            last_error=worker.error,
+        )
+
+    return [status(worker) for worker in fleet.workers()]

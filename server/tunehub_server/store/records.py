@@ -1,0 +1,82 @@
+"""The records that tasks have published."""
+
+import json
+import time
+from typing import NamedTuple
+
+from tunehub_core.trials import Candidate, Record
+from tunehub_server.store import sql
+from tunehub_server.store.database import Db
+
+_EXPORTED = """FROM (
+    SELECT r.*, p.key, t.device, t.engine, t.tvm_version, t.target, t.operator
+    FROM tasks t JOIN records r ON r.task_id = t.id
+    LEFT JOIN templates p ON (p.task_id, p.name) = (t.id, r.template)
+)"""
+
+
+class RecordRow(NamedTuple):
+    """A record, with what an export needs of its task and its template."""
+
+    task_id: int
+    tvm_version: str
+    target: str
+    operator: str
+    key: str | None
+    candidate: str
+    seconds: float
+    published_at: float
+    entry: str | None
+
+
+def rows_of_task(db: Db, task_id: int) -> list[RecordRow]:
+    return sql.select(db, RecordRow, f"{_EXPORTED} WHERE task_id = ? ORDER BY seconds", task_id)
+
+
+def rows_of_device(db: Db, device: str, engine: str, target: str, others: bool) -> list[RecordRow]:
+    """Those for the target and then, if asked, those for others. Of each, the fastest first."""
+    where = "WHERE device = ?1 AND engine = ?2 AND (target = ?3 OR ?4)"
+    source = f"{_EXPORTED} {where} ORDER BY target != ?3, seconds"
+    return sql.select(db, RecordRow, source, device, engine, target, others)
+
+
+def of_task(db: Db, task_id: int) -> list[Record]:
+    """The fastest first, which is the one that TVM picks."""
+    query = "SELECT candidate, seconds, checks, is_fallback FROM records WHERE task_id = ?"
+    rows = db.execute(f"{query} ORDER BY seconds", (task_id,))
+    return [
+        Record(
+            candidate=Candidate.model_validate_json(candidate),
+            seconds=seconds,
+            checks=json.loads(checks),
+            is_fallback=is_fallback,
+        )
+        for candidate, seconds, checks, is_fallback in rows
+    ]
+
+
+def publish(db: Db, task_id: int, new: list[Record], fallback: float | None, cursor: int) -> None:
+    """Replace all the task's records, as only times that were taken together can be compared."""
+    db.execute("DELETE FROM records WHERE task_id = ?", (task_id,))
+    for record in new:
+        db.execute(
+            "INSERT OR REPLACE INTO records VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+            (
+                task_id,
+                record.candidate.template,
+                record.candidate.model_dump_json(),
+                record.seconds,
+                json.dumps(record.checks),
+                record.is_fallback,
+                time.time(),
+                record.entry and record.entry.model_dump_json(),
+            ),
+        )
+    sql.update(db, "tasks", task_id, fallback_seconds=fallback, confirmed_trial=cursor)
+
+
+def withdraw(db: Db, task_id: int, candidate: Candidate) -> None:
+    """If this config is published, withdraw all the task's records: the rest may be slower."""
+    if any(record.candidate == candidate for record in of_task(db, task_id)):
+        db.execute("DELETE FROM records WHERE task_id = ?", (task_id,))
+        sql.update(db, "tasks", task_id, confirmed_trial=None)

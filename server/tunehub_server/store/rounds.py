@@ -1,0 +1,58 @@
+"""The rounds that have not ended."""
+
+import secrets
+import time
+from typing import Any, NamedTuple
+
+from tunehub_server.errors import Conflict, NotFound
+from tunehub_server.store import sql
+from tunehub_server.store.database import Db
+
+
+class RoundRow(NamedTuple):
+    id: str
+    kind: Any
+    """A `RoundKind`, or a `ModelRoundKind` if it has no task."""
+    queue: str
+    job_id: str
+    task_id: int | None
+    created_at: float
+    worker: str | None = None
+    claimed_at: float | None = None
+    cursor: int = 0
+
+
+def find(db: Db, round_id: str) -> RoundRow | None:
+    return sql.first(db, RoundRow, "FROM rounds WHERE id = ?", round_id)
+
+
+def get(db: Db, round_id: str) -> RoundRow:
+    if round_ := find(db, round_id):
+        return round_
+    raise NotFound("This round is over. Take the next one from the queue.")
+
+
+def open_rounds(db: Db) -> list[RoundRow]:
+    return sql.select(db, RoundRow, "FROM rounds")
+
+
+def create(db: Db, job_id: str, kind: str, queue: str, task_id: int | None) -> RoundRow:
+    round_ = RoundRow(secrets.token_hex(8), kind, queue, job_id, task_id, time.time())
+    sql.insert(db, "rounds", **round_._asdict())
+    sql.update(db, "jobs", job_id, served_at=round_.created_at)
+    return round_
+
+
+def claim(db: Db, round_: RoundRow, worker: str) -> None:
+    if round_.worker not in (None, worker):
+        raise Conflict("Another worker has this round. Take the next one from the queue.")
+    sql.update(db, "rounds", round_.id, worker=worker, claimed_at=time.time())
+
+
+def set_cursor(db: Db, round_id: str, cursor: int) -> None:
+    """Note the last trial that the round was given."""
+    sql.update(db, "rounds", round_id, cursor=cursor)
+
+
+def end(db: Db, round_id: str) -> None:
+    db.execute("DELETE FROM rounds WHERE id = ?", (round_id,))
