@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import sqlite3
 
 import pytest
 from redis import RedisError
@@ -78,6 +79,39 @@ def test_a_lost_round_moves_on_and_its_late_result_is_ignored(server, device):
     late = lost.http.post(f"/rounds/{round_['id']}/result", json={"error": "x", "hopeless": True})
     assert late.status_code == 404
     assert ScriptedWorker(server, device).finish(server.client, job).state == "succeeded"
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        "UPDATE workloads SET names = 'not JSON'",
+        "UPDATE jobs SET trials = 'many'",
+        "UPDATE reservations SET candidate = 'not JSON', strikes = 2",
+    ],
+    ids=["resolving it fails", "giving it a round fails", "releasing its round fails"],
+)
+def test_a_damaged_job_does_not_stop_the_recovery_of_lost_rounds(cluster, damage):
+    cluster.start_server(TUNEHUB_LEASE_SECONDS=600)
+    unlucky = ScriptedWorker(cluster, "llvm-unlucky")
+    damaged = cluster.client.submit([LAYER], device="llvm-unlucky", trials=4, time_limit=1000)
+    lost = [unlucky.take_search()]
+    unlucky.reserve(lost[0], [0])
+    worker = ScriptedWorker(cluster)
+    job = cluster.client.submit([LAYER], device="llvm-scripted", trials=2)
+    lost.append(worker.take_search())
+    cluster.server.terminate()
+    cluster.server.wait()
+    with contextlib.closing(sqlite3.connect(cluster.data_dir / "tunehub.db")) as db, db:
+        assert db.execute(f"{damage} WHERE rowid = 1").rowcount == 1
+
+    cluster.start_server(TUNEHUB_LEASE_SECONDS=1)
+
+    for round_ in lost:
+        go_silent(cluster, round_)
+    unlucky.register()
+    worker.register()
+    assert worker.finish(cluster.client, job).state == "succeeded"
+    assert f"job={damaged.id} Scheduling failed" in cluster.log("server")
 
 
 def test_a_config_that_was_held_beside_a_deadly_one_is_not_given_up(server, device):

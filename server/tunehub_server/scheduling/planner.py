@@ -8,6 +8,7 @@ from tunehub_core.trials import Candidate
 from tunehub_server.scheduling import budget, model_rounds, placement
 from tunehub_server.store import devices, jobs, models, records, rounds, tasks, trials, workloads
 from tunehub_server.store.database import Db
+from tunehub_server.store.isolation import isolated
 from tunehub_server.store.jobs import JobRow
 from tunehub_server.store.rounds import RoundRow
 from tunehub_server.store.tasks import TaskRow
@@ -78,6 +79,15 @@ class Planner:
                 jobs.end_workload(self._db, workload, "failed", str(error))
         for task_id in filter(None, task_ids):
             self.resolve(task_id)
+
+    def review_open_jobs(self) -> None:
+        """Place what a worker can now serve, and resolve what has run out of time."""
+        for job in jobs.open_jobs(self._db):
+            with isolated(self._db, job.id):
+                self.place(job)
+                if job.time_limit and job.started_at:
+                    for workload in workloads.progress(self._db, job.id):
+                        self.resolve(workload.task_id)
 
     def resolve(self, task_id: int) -> None:
         """End each workload whose budget is spent, once the task has its records."""
@@ -153,8 +163,9 @@ class Planner:
             load = Counter(round_.job_id for round_ in earlier + created)
             job = min(candidates, key=lambda job: load[job.id])
             candidates.remove(job)
-            if round_ := self._next_round(job, free, earlier + created):
-                created.append(round_)
-                candidates.append(job)
-                free[round_.queue] -= 1
+            with isolated(self._db, job.id):
+                if round_ := self._next_round(job, free, earlier + created):
+                    created.append(round_)
+                    candidates.append(job)
+                    free[round_.queue] -= 1
         return created

@@ -19,6 +19,7 @@ from tunehub_server.scheduling.round_queue import RoundQueue
 from tunehub_server.store import devices, jobs, model_files, models, rounds, trials, workloads
 from tunehub_server.store.batches import Batches
 from tunehub_server.store.database import Database, Db
+from tunehub_server.store.isolation import isolated
 from tunehub_server.store.rounds import RoundRow
 
 logger = logging.getLogger(__name__)
@@ -31,11 +32,14 @@ def _release(db: Db, lost: RoundRow) -> None:
     about = {"job": lost.job_id, "task": lost.task_id}
     logger.warning("Worker %s is lost, so its round moves on", lost.worker, extra=about)
     cause = "Every worker that took it up died or hung. See their logs."
-    if lost.task_id is None:
-        model_rounds.fail(db, lost.job_id, cause, False)
-    else:
-        task_rounds.fail(db, lost.task_id, cause, False)
-    trials.release_lost(db, lost.id)
+    with isolated(db, lost.job_id):
+        if lost.task_id is None:
+            model_rounds.fail(db, lost.job_id, cause, False)
+        else:
+            task_rounds.fail(db, lost.task_id, cause, False)
+        trials.release_lost(db, lost.id)
+    # Even if that failed, as an open round keeps one worker from getting another.
+    rounds.end(db, lost.id)
 
 
 class Scheduler:
@@ -120,7 +124,8 @@ class Scheduler:
         logger.info("Worker %s has joined with %s", hello.id, hello.device.name)
         with self._change() as (db, planner):
             for job in jobs.open_jobs(db):
-                planner.place(job)
+                with isolated(db, job.id):
+                    planner.place(job)
 
     def heartbeat(self, worker: str, beat: work.Heartbeat) -> work.HeartbeatReply:
         self.fleet.heartbeat(worker, beat)
@@ -172,12 +177,7 @@ class Scheduler:
             claimed = {round_.id: round_ for round_ in open_rounds if round_.worker}
             for round_id in self.fleet.lost_rounds(list(claimed)):
                 _release(db, claimed[round_id])
-                rounds.end(db, round_id)
-            for job in jobs.open_jobs(db):
-                planner.place(job)
-                if job.time_limit and job.started_at:
-                    for workload in workloads.progress(db, job.id):
-                        planner.resolve(workload.task_id)
-        self._sweep()
+            planner.review_open_jobs()
         due = time.time() - _REQUEUE_SECONDS
         self.queue.ensure([r for r in open_rounds if not r.worker and r.created_at < due])
+        self._sweep()
