@@ -17,11 +17,12 @@ def _files(db: Db, task_ids: Iterable[int]) -> dict[str, str]:
     workloads: dict[str, int] = {}
     lines = []
     for task_id in dict.fromkeys(task_ids):
-        if best := next((r for r in records.rows_of_task(db, task_id) if r.entry), None):
-            entry = DatabaseEntry.model_validate_json(best.entry or "")
+        entries = [(r.entry, r.seconds) for r in records.rows_of_task(db, task_id) if r.entry]
+        for text, seconds in entries[:1]:
+            entry = DatabaseEntry.model_validate_json(text)
             number = workloads.setdefault(json.dumps(entry.workload), len(workloads))
             trace, _, target, arguments = entry.record
-            lines.append(json.dumps([number, [trace, [best.seconds], target, arguments]]))
+            lines.append(json.dumps([number, [trace, [seconds], target, arguments]]))
     texts = ("".join(f"{line}\n" for line in file) for file in (workloads, lines))
     return dict(zip(DATABASE_FILES, texts, strict=True))
 

@@ -45,7 +45,7 @@ class Planner:
             if room > 0 and trials.reserve(db, task.id, round_id, candidate):
                 ours.add(candidate.id)
                 room -= 1
-        news, cursor = trials.since(db, task.id, reservation.cursor)
+        new_trials, cursor = trials.since(db, task.id, reservation.cursor)
         return Grant(
             granted=[candidate.id for candidate in reservation.candidates if candidate.id in ours],
             taken=[
@@ -54,7 +54,7 @@ class Planner:
                 if row.round_id != round_id
             ],
             more=room > 0,
-            trials=news,
+            trials=new_trials,
             cursor=cursor,
         )
 
@@ -102,7 +102,7 @@ class Planner:
                 kept = records.of_task(self._db, task_id)[0].is_fallback
                 jobs.end_workload(self._db, workload, "fallback" if kept else "tuned", task.note)
 
-    def _next_kind(self, job: JobRow, task: TaskRow, running: list[RoundKind]) -> RoundKind | None:
+    def _next_kind(self, job: JobRow, task: TaskRow, running: list[str]) -> RoundKind | None:
         if set(running) - {"search"}:
             return None
         if not task.planned:
@@ -110,15 +110,13 @@ class Planner:
         if not self._wants_search(job, task):
             return None if running or task.is_confirmed else "confirm"
         if running:
-            # No further search is added while another job waits to confirm the task.
-            others = (
-                jobs.get(self._db, w.job_id) for w in workloads.waiting_for(self._db, task.id)
-            )
             room = self.trials_left(job, task) - len(trials.reserved(self._db, task.id))
-            if room < _TRIALS_WORTH_A_ROUND * len(running) or not all(
-                self._wants_search(j, task) for j in others
-            ):
+            if room < _TRIALS_WORTH_A_ROUND * len(running):
                 return None
+            # No further search is added while another job waits to confirm the task.
+            for workload in workloads.waiting_for(self._db, task.id):
+                if not self._wants_search(jobs.get(self._db, workload.job_id), task):
+                    return None
         return "search"
 
     def _next_round(
@@ -130,7 +128,7 @@ class Planner:
             if begun or not model.queue or free[model.queue] <= 0:
                 return None
             return rounds.create(self._db, job.id, model_rounds.kind_of(model), model.queue, None)
-        running: dict[int | None, list[RoundKind]] = {}
+        running: dict[int | None, list[str]] = {}
         for round_ in open_rounds:
             running.setdefault(round_.task_id, []).append(round_.kind)
         ready = {n: task for n, task in tasks.open_in(self._db, job.id).items() if free[task.queue]}

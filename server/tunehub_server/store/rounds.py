@@ -2,20 +2,23 @@
 
 import secrets
 import time
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from tunehub_core.rounds import ModelRoundKind, RoundKind
 from tunehub_server.errors import Conflict, NotFound
 from tunehub_server.store import sql
 from tunehub_server.store.database import Db
 
+Kind = RoundKind | ModelRoundKind
+
 
 class RoundRow(NamedTuple):
     id: str
-    kind: Any
-    """A `RoundKind`, or a `ModelRoundKind` if it has no task."""
+    kind: Kind
     queue: str
     job_id: str
     task_id: int | None
+    """None for a round on the job's whole model."""
     created_at: float
     worker: str | None = None
     claimed_at: float | None = None
@@ -36,7 +39,7 @@ def open_rounds(db: Db) -> list[RoundRow]:
     return sql.select(db, RoundRow, "FROM rounds")
 
 
-def create(db: Db, job_id: str, kind: str, queue: str, task_id: int | None) -> RoundRow:
+def create(db: Db, job_id: str, kind: Kind, queue: str, task_id: int | None) -> RoundRow:
     round_ = RoundRow(secrets.token_hex(8), kind, queue, job_id, task_id, time.time())
     sql.insert(db, "rounds", **round_._asdict())
     sql.update(db, "jobs", job_id, served_at=round_.created_at)
