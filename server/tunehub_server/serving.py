@@ -15,10 +15,10 @@ from pathlib import Path
 import filelock
 import uvicorn
 
+from tunehub_core import limits
 from tunehub_core.errors import InputError, TuneHubError
 from tunehub_server.http.app import create_app
 from tunehub_server.http.gate import Access
-from tunehub_server.http.header_limit import HttpProtocol
 from tunehub_server.reports.busy_clock import BusyClock
 from tunehub_server.reports.metrics import Metrics
 from tunehub_server.scheduling.embedded_redis import EmbeddedRedis
@@ -147,7 +147,10 @@ def serve(options: Options, announce: Callable[[str], None]) -> None:
         app = create_app(scheduler, metrics, access, options.worker_redis_url or redis_url)
         config = uvicorn.Config(
             app,
-            http=HttpProtocol,
+            # httptools, which uvicorn prefers if it is installed, buffers headers without limit.
+            http="h11",
+            # h11's refusal does not name the limit, so leave room for the gate to give its own.
+            h11_max_incomplete_event_size=2 * limits.HEADER_BYTES,
             log_config=None,
             access_log=False,
             timeout_graceful_shutdown=_SHUTDOWN_SECONDS,

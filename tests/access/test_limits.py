@@ -34,13 +34,22 @@ def test_the_size_of_the_headers(guarded):
     for _ in range(3):  # on one connection
         assert guarded.http.get("/healthz", headers=within).status_code == 200
 
+    beyond = {"X-Padding": "a" * limits.HEADER_BYTES}
+    status, detail = refusal(guarded.http.get("/healthz", headers=beyond))
+
+    assert status == 400
+    assert "64 KiB" in detail
+
+
+def test_headers_that_never_end_are_cut_off(guarded):
+    unfinished = b"GET /healthz HTTP/1.1\r\nX: ".ljust(2 * limits.HEADER_BYTES + 1, b"a")
+
     address = guarded.http.base_url.host, guarded.http.base_url.port
     with socket.create_connection(address, timeout=30) as connection:
-        connection.sendall(b"GET /healthz HTTP/1.1\r\nX: ".ljust(limits.HEADER_BYTES + 1, b"a"))
+        connection.sendall(unfinished)
         answer = connection.makefile("rb").read()
 
     assert answer.startswith(b"HTTP/1.1 400")
-    assert b"64 KiB" in answer
 
 
 @pytest.mark.parametrize(

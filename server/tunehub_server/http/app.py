@@ -10,7 +10,6 @@ from pydantic.json_schema import models_json_schema
 
 from tunehub_core.messages import JobRequest, Problem
 from tunehub_server.http import problems
-from tunehub_server.http.fast_path import FastPath
 from tunehub_server.http.gate import Access, Gate
 from tunehub_server.http.routes import dashboard, fleet, jobs, logs, static, work
 from tunehub_server.reports.metrics import Metrics
@@ -54,7 +53,6 @@ def create_app(
     for module in (jobs, logs, fleet, work, dashboard, static):
         app.include_router(module.router)
     problems.install(app)
-    app.add_middleware(FastPath, scheduler=scheduler, router=work.router)
     app.add_middleware(Gate, access=access)
     app.openapi = functools.cache(lambda: _openapi(app))  # type: ignore[method-assign]
     return app

@@ -14,8 +14,6 @@ from tunehub_server.http.problems import problem
 
 WORKER_PREFIX = "/v1/work"
 STATIC_PREFIX = "/dashboard"
-BODY = "tunehub.body"
-"""Where in its scope a request that has passed has its body."""
 
 _OPEN_PATHS = {"/healthz"}
 # Routes that stream a large body to disk, under a limit of their own.
@@ -77,6 +75,14 @@ def _refusal(request: Request, path: str, access: Access) -> Response | None:
     )
 
 
+def _oversized_headers(scope: Scope) -> Response | None:
+    parts = itertools.chain([scope["raw_path"], scope["query_string"]], *scope["headers"])
+    if sum(map(len, parts)) > limits.HEADER_BYTES:
+        limit = limits.HEADER_BYTES // 2**10
+        return problem(400, f"The headers are larger than {limit} KiB. Send fewer.")
+    return None
+
+
 def _json_excess(body: bytes) -> str | None:
     """Which limit the JSON exceeds. Parsing it to find out could use up the stack or memory."""
     structure = _ESCAPE.sub(b"", body).translate(None, _NOT_STRUCTURE)
@@ -122,10 +128,6 @@ def is_text(request: Request) -> bool:
     return request.headers.get("content-type", "").lower().startswith("text/")
 
 
-def route_path(scope: Scope) -> str:
-    return str(scope["path"]).removeprefix(scope.get("root_path", ""))
-
-
 class Gate:
     def __init__(self, app: ASGIApp, access: Access) -> None:
         self._app, self._access = app, access
@@ -133,8 +135,9 @@ class Gate:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
-        request, path = Request(scope, receive), route_path(scope)
-        if refusal := _refusal(request, path, self._access):
+        request = Request(scope, receive)
+        path = scope["path"].removeprefix(scope.get("root_path", ""))
+        if refusal := _oversized_headers(scope) or _refusal(request, path, self._access):
             return await refusal(scope, receive, send)
         if path in _UPLOADS:
             return await self._app(scope, receive, send)
@@ -144,7 +147,6 @@ class Gate:
             return None
         if isinstance(body, Response):
             return await body(scope, receive, send)
-        scope[BODY] = body
         unread: list[Message] = [{"type": "http.request", "body": body}]
 
         async def replay() -> Message:

@@ -17,7 +17,7 @@ from tunehub_core.messages import Problem
 logger = logging.getLogger(__name__)
 
 _MEDIA_TYPE = "application/problem+json"
-EXPECTED = (
+_EXPECTED = (
     TuneHubError,
     RequestValidationError,
     PydanticSerializationError,
@@ -41,7 +41,7 @@ def documented(*statuses: int) -> dict[int | str, dict[str, Any]]:
     }
 
 
-def answer(request: Request, error: Exception) -> Response:
+def _answer(request: Request, error: Exception) -> Response:
     match error:
         case TuneHubError():
             return problem(getattr(error, "status", 422), str(error))
@@ -69,5 +69,5 @@ def answer(request: Request, error: Exception) -> Response:
 
 
 def install(app: FastAPI) -> None:
-    for kind in (*EXPECTED, Exception):
-        app.add_exception_handler(kind, answer)
+    for kind in (*_EXPECTED, Exception):
+        app.add_exception_handler(kind, _answer)

@@ -1,6 +1,6 @@
 """The routes that workers use, behind their own token. Each can be repeated without harm.
 
-The frequent ones are `async`, which has `fast_path` serve them.
+The frequent ones are `async`, as handing each to a thread would cost more than its work.
 """
 
 from collections.abc import Iterator

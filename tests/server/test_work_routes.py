@@ -1,11 +1,11 @@
-"""The workers' frequent routes answer alike by the shortcut and through FastAPI."""
+"""The workers' frequent routes: their statuses, and that each can be repeated."""
 
 import json
 
 from tests.faults.scripted import TEMPLATE, ScriptedWorker, candidate
 
 
-def test_both_ways_give_the_same_answers(cluster):
+def test_a_repeated_request_gets_the_same_answer(cluster):
     cluster.start_server(TUNEHUB_LEASE_SECONDS=600)
     worker = ScriptedWorker(cluster)
     cluster.client.submit(["dense:1x8,8x8"], trials=4)
@@ -26,10 +26,9 @@ def test_both_ways_give_the_same_answers(cluster):
     ]
 
     for status, path, body in requests:
-        # The shortcut takes only the first spelling.
-        short, long = (
+        first, second = (
             worker.http.post(path, content=json.dumps(body), headers={"Content-Type": media_type})
             for media_type in ("application/json", "application/json; charset=utf-8")
         )
-        assert (short.status_code, long.status_code) == (status, status), path
-        assert short.content == long.content
+        assert (first.status_code, second.status_code) == (status, status), path
+        assert first.content == second.content
