@@ -9,9 +9,9 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from tests.faults.scripted import ScriptedWorker, candidate
 from tests.support.processes import until
-from tunehub_server.busy_clock import BusyClock
-from tunehub_server.fleet import Fleet
-from tunehub_server.metrics import Metrics
+from tunehub_server.reports.busy_clock import BusyClock
+from tunehub_server.reports.metrics import Metrics
+from tunehub_server.scheduling.fleet import Fleet
 from tunehub_server.store.database import Database
 
 DEVICE = "llvm-scripted"
@@ -115,8 +115,9 @@ def test_a_scrape_reads_no_good_trial_and_no_dropped_config(tmp_path):
             )
 
     with contextlib.closing(Database(tmp_path / "store.db")) as database:
-        hub = SimpleNamespace(database=database, fleet=Fleet(1), queue=SimpleNamespace(error=None))
-        metrics = Metrics(hub, BusyClock(database, hub.fleet))
+        fleet, queue = Fleet(1), SimpleNamespace(error=None)
+        scheduler = SimpleNamespace(database=database, fleet=fleet, queue=queue)
+        metrics = Metrics(scheduler, BusyClock(database, fleet))
         with database.write() as db:
             db.execute("INSERT INTO devices (name, description) VALUES ('d', '{}')")
             db.execute(

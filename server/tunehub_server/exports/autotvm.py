@@ -1,0 +1,93 @@
+"""Writes the store's records and trials as AutoTVM logs. No log mixes devices."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from tunehub_core.autotvm_log import log_line
+from tunehub_core.devices import Device
+from tunehub_core.messages import RESOLVED
+from tunehub_core.rivals import Rivals
+from tunehub_core.targets import Target, parse_target
+from tunehub_core.trials import Candidate
+from tunehub_server.exports import selection
+from tunehub_server.store import devices, imports, records, tasks, trials
+from tunehub_server.store.database import Db
+
+
+def _record_line(key: list[Any], target: str, record: records.RecordRow) -> str:
+    candidate = Candidate.model_validate_json(record.candidate)
+    version, when = record.tvm_version, record.published_at
+    return log_line(key, target, candidate, record.seconds, tvm_version=version, timestamp=when)
+
+
+def of_job(db: Db, placed: selection.Placed) -> str:
+    lines = []
+    for workload, task in placed:
+        for record in records.rows_of_task(db, task.id) if workload.status in RESOLVED else []:
+            if record.key:
+                key, names = json.loads(record.key), json.loads(workload.names)
+                # The user's own TVM looks for the record under the key that it printed.
+                keys = [key, *(printed for ours, printed in names if printed and ours[0] == key[0])]
+                target = workload.printed_target or task.target
+                lines += [_record_line(each, target, record) for each in keys]
+    return "".join(dict.fromkeys(lines))
+
+
+def trials_of_job(db: Db, placed: selection.Placed) -> Iterator[str]:
+    for task in {task.id: task for _, task in placed}.values():
+        keys = tasks.keys(db, task.id)
+        for row in trials.rows_since(db, task.id, 0):
+            trial = row.as_trial()
+            if key := keys.get(trial.candidate.template):
+                yield log_line(
+                    key,
+                    task.target,
+                    trial.candidate,
+                    trial.seconds,
+                    tvm_version=task.tvm_version,
+                    timestamp=row.measured_at,
+                    outcome=trial.outcome,
+                )
+
+
+def _code_flags(device: Device, target: Target | None) -> Target:
+    """What an imported record must share with a target. Logs often lack a GPU's architecture."""
+    code = device.tuning_target(target)
+    ignored = () if device.kind == "cpu" else ("arch", "mcpu", "mtriple")
+    return Target(code.kind, tuple(option for option in code.options if option[0] not in ignored))
+
+
+def _imported_lines(db: Db, device: Device, asked: Target | None, ours: Rivals) -> dict[str, str]:
+    """By key, for the operators that we have not measured."""
+    rows, wanted = imports.best(db, device.name), _code_flags(device, asked)
+    codes = {text: _code_flags(device, parse_target(text)) for text in {row.target for row in rows}}
+    chosen: dict[str, Target] = {}
+    lines: dict[str, str] = {}
+    for row in sorted(rows, key=lambda row: codes[row.target] != wanted):
+        code, key = codes[row.target], json.loads(row.key)
+        if (asked and code != wanted) or row.key in lines or key in ours:
+            continue
+        if chosen.setdefault(row.operator or row.key, code) == code:
+            lines[row.key] = log_line(
+                key,
+                row.target,
+                Candidate.model_validate_json(row.candidate),
+                row.seconds,
+                tvm_version=row.tvm_version,
+                timestamp=row.measured_at,
+                imported=True,
+            )
+    return lines
+
+
+def of_device(db: Db, name: str, target: str | None, tvm_version: str | None) -> str:
+    """Of every TVM version. Imported records fill in the operators that have none of ours."""
+    device, asked = devices.named(db, name), None if target is None else parse_target(target)
+    found = selection.device_records(db, device, "autotvm", asked)
+    lines: dict[str, str] = {}
+    for record in selection.one_task_per_operator(found):
+        if record.key and record.key not in lines:
+            lines[record.key] = _record_line(json.loads(record.key), record.target, record)
+    lines = _imported_lines(db, device, asked, Rivals(map(json.loads, lines))) | lines
+    return "".join(lines[key] for key in sorted(lines))

@@ -1,0 +1,50 @@
+"""Devices, workers, and the server's own health and metrics."""
+
+from typing import Literal
+
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import PlainTextResponse
+from prometheus_client import generate_latest
+from pydantic import BaseModel
+
+from tunehub_core.messages import DeviceStatus, Page, WorkerStatus
+from tunehub_server.http.routes.dependencies import TheScheduler
+from tunehub_server.reports.fleet import device_list, worker_list
+from tunehub_server.store import devices
+
+router = APIRouter(tags=["fleet"])
+
+
+class Health(BaseModel):
+    status: Literal["ok", "degraded"]
+    queue: bool
+
+
+@router.get("/v1/devices")
+def list_devices(scheduler: TheScheduler) -> Page[DeviceStatus]:
+    """Every device that the store knows, with a worker now or not."""
+    with scheduler.database.read() as db:
+        return Page(items=device_list(db, scheduler.fleet))
+
+
+@router.get("/v1/workers")
+def list_workers(scheduler: TheScheduler) -> Page[WorkerStatus]:
+    """The workers, and those that were lost within the last hour."""
+    with scheduler.database.read() as db:
+        return Page(items=worker_list(db, scheduler.fleet))
+
+
+@router.get("/healthz", openapi_extra={"security": []})
+def get_health(scheduler: TheScheduler) -> Health:
+    """Needs no token. Without Redis the server is degraded: it takes jobs, and they wait."""
+    with scheduler.database.read() as db:
+        devices.get(db, "")  # fails if the store cannot be read
+    has_queue = not scheduler.queue.error
+    return Health(status="ok" if has_queue else "degraded", queue=has_queue)
+
+
+@router.get("/metrics", response_class=PlainTextResponse)
+def get_metrics(request: Request) -> Response:
+    """Metrics in Prometheus's text format, all named `tunehub_*`."""
+    text = generate_latest(request.app.state.metrics)
+    return Response(text, media_type="text/plain; version=0.0.4")

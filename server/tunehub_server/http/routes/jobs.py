@@ -1,0 +1,116 @@
+"""Submitting, following and cancelling jobs."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Header, Query, Request, Response
+from pydantic import ValidationError
+from starlette.concurrency import run_in_threadpool
+
+from tunehub_core.errors import InputError, describe_invalid
+from tunehub_core.messages import Job, JobOptions, JobRequest, JobSummary, ModelOptions, Page
+from tunehub_server.http import uploads
+from tunehub_server.http.gate import is_text
+from tunehub_server.http.problems import documented
+from tunehub_server.http.routes.dependencies import RawBody, TheScheduler
+from tunehub_server.reports import jobs
+from tunehub_server.store import model_files
+
+router = APIRouter(prefix="/v1", tags=["jobs"])
+
+_REFUSALS = documented(409, 413, 429)
+_EXAMPLE = {"workloads": [{"op": "dense", "input": [128, 768], "weight": [768, 768]}], "trials": 64}
+_BODY = {
+    "required": True,
+    "content": {
+        "application/json": {
+            "schema": {"$ref": "#/components/schemas/JobRequest"},
+            "example": _EXAMPLE,
+        },
+        "text/plain": {"schema": {"type": "string", "description": "What TVM printed."}},
+    },
+}
+_FILE = {
+    "required": True,
+    "content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}},
+}
+
+
+def _parse(body: bytes, options: JobOptions) -> JobRequest:
+    try:
+        request = JobRequest.model_validate_json(body)
+    except ValidationError as error:
+        unreadable = error.errors()[0]["type"] == "json_invalid"
+        hint = " To post build output as it is, send `Content-Type: text/plain`." * unreadable
+        raise InputError(f"{describe_invalid(error.errors())}.{hint}") from None
+    from_query = options.model_dump(exclude_defaults=True, exclude=request.model_fields_set)
+    return request.model_copy(update=from_query)
+
+
+@router.post("/jobs", status_code=202, responses=_REFUSALS, openapi_extra={"requestBody": _BODY})
+def submit_job(
+    scheduler: TheScheduler,
+    http: Request,
+    response: Response,
+    body: RawBody,
+    options: Annotated[JobOptions, Query()],
+    idempotency_key: Annotated[str | None, Header(max_length=200)] = None,
+) -> Job:
+    """Tune operators given by shape, or named in build output.
+
+    Post JSON, or the build output itself as `text/plain` with the options in the query. A request
+    that is repeated with the same `Idempotency-Key` gives the same job.
+    """
+    if is_text(http):
+        job_id = scheduler.submit(JobRequest(**dict(options)), body, idempotency_key or None)
+    else:
+        job_id = scheduler.submit(_parse(body, options), None, idempotency_key or None)
+    response.headers["Location"] = f"jobs/{job_id}"
+    return get_job(scheduler, job_id)
+
+
+@router.post("/models", status_code=202, responses=_REFUSALS, openapi_extra={"requestBody": _FILE})
+async def submit_model(
+    scheduler: TheScheduler,
+    http: Request,
+    response: Response,
+    options: Annotated[ModelOptions, Query()],
+    idempotency_key: Annotated[str | None, Header(max_length=200)] = None,
+) -> Job:
+    """Tune the operators of an ONNX model, and check the log with the whole model.
+
+    The body is the file, of up to 2 GiB and with its weights inside. The job has no workloads
+    until a worker has extracted them. The file is removed when the job ends.
+    """
+    with scheduler.database.read() as db:
+        folder = model_files.folder(db)
+    async with uploads.received(http, folder) as upload:
+        job_id = await run_in_threadpool(
+            scheduler.submit_model, options, upload, idempotency_key or None
+        )
+    response.headers["Location"] = f"jobs/{job_id}"
+    return await run_in_threadpool(get_job, scheduler, job_id)
+
+
+@router.get("/jobs", responses=documented(404))
+def list_jobs(
+    scheduler: TheScheduler,
+    before: Annotated[str | None, Query(description="The `next` of the previous page.")] = None,
+    limit: Annotated[int, Query(ge=1, le=500)] = 50,
+) -> Page[JobSummary]:
+    """Jobs, the newest first."""
+    with scheduler.database.read() as db:
+        return jobs.job_page(db, before, limit)
+
+
+@router.get("/jobs/{job_id}", responses=documented(404))
+def get_job(scheduler: TheScheduler, job_id: str) -> Job:
+    """A job, with the status and the times of each workload."""
+    with scheduler.database.read() as db:
+        return jobs.job(db, job_id, scheduler)
+
+
+@router.post("/jobs/{job_id}/cancel", responses=documented(404))
+def cancel_job(scheduler: TheScheduler, job_id: str) -> Job:
+    """Stop a job. What was measured is kept. A job that has ended is left as it is."""
+    scheduler.cancel(job_id)
+    return get_job(scheduler, job_id)

@@ -1,0 +1,98 @@
+"""Downloading and importing logs."""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Header, Query, Response
+from fastapi.responses import JSONResponse, PlainTextResponse, StreamingResponse
+
+from tunehub_core.devices import DeviceName
+from tunehub_core.engines import ENGINES
+from tunehub_core.errors import InputError
+from tunehub_core.log_reading import ImportReport, read_log
+from tunehub_core.trials import DEFAULT_ENGINE, Engine
+from tunehub_server.exports import autotvm, selection
+from tunehub_server.exports.by_engine import EXPORTS
+from tunehub_server.http.downloads import ZIP, download, with_etag
+from tunehub_server.http.problems import documented
+from tunehub_server.http.routes.dependencies import RawBody, TheScheduler
+from tunehub_server.store import imports, jobs
+
+router = APIRouter(prefix="/v1", tags=["logs"], default_response_class=PlainTextResponse)
+
+_LINES_PER_CHUNK = 500
+_LOG_BODY = {"content": {"text/plain": {"schema": {"type": "string"}}}}
+_DOWNLOAD: dict[int | str, dict[str, Any]] = {200: {"content": {ZIP: {}}}, **documented(404, 409)}
+
+
+@router.get("/jobs/{job_id}/log", responses=_DOWNLOAD)
+def get_job_log(
+    scheduler: TheScheduler,
+    job_id: str,
+    trials: Annotated[
+        Literal["best", "all"], Query(description="`all` is for analysis: trials are not verified.")
+    ] = "best",
+    target: Annotated[str | None, Query(description="Needed if the job has several.")] = None,
+) -> Response:
+    """The records of the job's resolved workloads: an AutoTVM log, or a zipped database."""
+    with scheduler.database.read() as db:
+        engine, placed = jobs.get(db, job_id).engine, selection.job_workloads(db, job_id, target)
+        if trials == "best":
+            return download(EXPORTS[engine].of_job(db, placed))
+    if ENGINES[engine].output == "database":
+        raise InputError("A database holds only verified records. Leave out trials=all.")
+
+    def chunks() -> Iterator[str]:
+        with scheduler.database.read() as db:
+            lines = autotvm.trials_of_job(db, placed)
+            while chunk := "".join(islice(lines, _LINES_PER_CHUNK)):
+                yield chunk
+
+    return StreamingResponse(chunks(), media_type="text/plain")
+
+
+@router.get("/logs/{device}", responses={304: {"description": "Not modified"}, **_DOWNLOAD})
+def get_device_log(
+    scheduler: TheScheduler,
+    device: str,
+    target: Annotated[str | None, Query(description="Only records tuned for this target.")] = None,
+    engine: Engine = DEFAULT_ENGINE,
+    tvm_version: Annotated[
+        str | None, Query(description="For `metaschedule`, if the device has records of several.")
+    ] = None,
+    if_none_match: Annotated[str | None, Header()] = None,
+) -> Response:
+    """The shared log: the best record of every workload on a device.
+
+    For `metaschedule` it is a zipped database.
+    """
+    with scheduler.database.read() as db:
+        output = EXPORTS[engine].of_device(db, device, target, tvm_version)
+    return with_etag(download(output), if_none_match)
+
+
+@router.post(
+    "/logs",
+    response_class=JSONResponse,
+    responses=documented(413),
+    openapi_extra={"requestBody": _LOG_BODY},
+)
+def import_log(
+    scheduler: TheScheduler,
+    body: RawBody,
+    device: Annotated[
+        DeviceName | None, Query(description="For the records whose target has no -model.")
+    ] = None,
+) -> ImportReport:
+    """Import an AutoTVM log. Its good records are kept, and its other lines are reported.
+
+    Importing it again changes nothing. Send a log that is too large in pieces of whole lines.
+    """
+    report = ImportReport()
+    records = read_log([body], report)
+    # Workers wait while we write, so each batch is read first and then written by itself.
+    while batch := list(islice(records, _LINES_PER_CHUNK)):
+        with scheduler.database.write() as db:
+            imports.add(db, batch, device, report)
+    return report

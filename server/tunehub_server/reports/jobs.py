@@ -1,0 +1,87 @@
+"""What users see of jobs."""
+
+import json
+
+from tunehub_core.messages import RESOLVED, Job, JobSummary, Model, Page, Workload
+from tunehub_server.scheduling import placement
+from tunehub_server.scheduling.scheduler import Scheduler
+from tunehub_server.store import devices, jobs, models, records, tasks, trials, workloads
+from tunehub_server.store.database import Db
+from tunehub_server.store.jobs import JobRow
+from tunehub_server.store.workloads import WorkloadRow
+
+
+def _summary(db: Db, job: JobRow) -> JobSummary:
+    resolved = [status in RESOLVED for status in workloads.statuses(db, job.id)]
+    return JobSummary(**job._asdict(), total=len(resolved), resolved=sum(resolved))
+
+
+def _workload(db: Db, row: WorkloadRow) -> Workload:
+    view = Workload(
+        label=row.label,
+        operator=tasks.OPERATOR.validate_json(row.operator) if row.operator else None,
+        keys=[key for key, _ in json.loads(row.names)],
+        line=row.line,
+        target=row.target,
+        device=None,
+        status=row.status,
+        reason=row.reason,
+        share=row.share,
+    )
+    if row.task_id is None:
+        return view
+    task = tasks.get(db, row.task_id)
+    view.target, view.device, view.trials = task.target, task.device, task.trials
+    view.tvm_version = task.tvm_version
+    view.new_trials = task.trials - row.trials_before if row.open else row.new_trials or 0
+    view.failures = trials.failures(db, task.id)
+    seconds = task.best_seconds
+    if row.status in RESOLVED and (published := records.of_task(db, task.id)):
+        best = published[0]
+        seconds, view.template, view.checks = best.seconds, best.candidate.template, [*best.checks]
+        if fallback := task.fallback_seconds:
+            view.fallback_ms, view.speedup = fallback * 1e3, fallback / seconds
+    elif row.status in RESOLVED:
+        view.reason = "Its record failed a later verification, and was withdrawn."
+    if seconds:
+        view.best_ms, view.gflops = seconds * 1e3, tasks.flop(db, task.id) / seconds / 1e9 or None
+    return view
+
+
+def _model(row: models.ModelRow) -> Model:
+    parsed = {"inputs": json.loads(row.inputs), "check": row.checked and json.loads(row.checked)}
+    return Model.model_validate(row._asdict() | parsed)
+
+
+def _waiting_for(db: Db, job: JobRow, rows: list[WorkloadRow], scheduler: Scheduler) -> str | None:
+    waiting = [row for row in rows if row.open]
+    live, model = scheduler.fleet.live_by_queue(), models.due(db, job.id)
+    if model and model.queue not in live:
+        return placement.waiting_reason(job, model.target or model.asked_target, devices.places(db))
+    for row in waiting:
+        if row.task_id is None:
+            return placement.waiting_reason(job, row.target, devices.places(db))
+        task = tasks.get(db, row.task_id)
+        if not live[task.queue]:
+            return f"a worker for device {task.device}, which has none now."
+    if (waiting or model) and scheduler.queue.error:
+        return "Redis, which the server cannot reach. Its log says why."
+    return "its turn on a worker." if job.state == "queued" else None
+
+
+def job(db: Db, job_id: str, scheduler: Scheduler) -> Job:
+    row, rows, model = jobs.get(db, job_id), workloads.of_job(db, job_id), models.find(db, job_id)
+    return Job(
+        **dict(_summary(db, row)),
+        waiting_for=_waiting_for(db, row, rows, scheduler),
+        workloads=[_workload(db, workload) for workload in rows],
+        remarks=json.loads(row.remarks),
+        model=_model(model) if model else None,
+    )
+
+
+def job_page(db: Db, before: str | None, limit: int) -> Page[JobSummary]:
+    """The newest first."""
+    rows = jobs.newest(db, before, limit + 1)
+    items = [_summary(db, row) for row in rows[:limit]]
+    return Page(items=items, next=items[-1].id if len(rows) > limit else None)

@@ -1,0 +1,82 @@
+"""Which workers are alive. It is kept in memory: after a restart, workers register again."""
+
+import functools
+import threading
+import time
+from collections import Counter, deque
+from dataclasses import dataclass, field, replace
+
+from tunehub_core.rounds import Heartbeat, Hello, queue_name
+from tunehub_server.errors import NotFound
+
+_FORGET_SECONDS = 3600
+_MINUTE = 60
+
+
+@dataclass
+class RegisteredWorker:
+    hello: Hello
+    seen: float = field(default_factory=time.monotonic)
+    error: str | None = None
+    trial_times: deque[float] = field(default_factory=lambda: deque(maxlen=10_000))
+
+    @functools.cached_property
+    def queues(self) -> list[str]:
+        engines = self.hello.engines.items()
+        return [queue_name(engine, version, self.hello.device.name) for engine, version in engines]
+
+    @property
+    def trials_per_minute(self) -> int:
+        since = time.monotonic() - _MINUTE
+        return sum(moment > since for moment in list(self.trial_times))
+
+
+class Fleet:
+    def __init__(self, lease_seconds: float) -> None:
+        self._lease = lease_seconds
+        self._lock = threading.Lock()
+        self._workers: dict[str, RegisteredWorker] = {}
+        self._rounds_seen: dict[str, float] = {}
+
+    def join(self, hello: Hello) -> None:
+        with self._lock:
+            horizon = time.monotonic() - _FORGET_SECONDS
+            self._workers = {id_: w for id_, w in self._workers.items() if w.seen > horizon}
+            known = self._workers.get(hello.id, RegisteredWorker(hello))
+            self._workers[hello.id] = replace(known, hello=hello, seen=time.monotonic())
+
+    def leave(self, worker_id: str) -> None:
+        with self._lock:
+            self._workers.pop(worker_id, None)
+
+    def heartbeat(self, worker_id: str, beat: Heartbeat) -> None:
+        with self._lock:
+            if not (worker := self._workers.get(worker_id)):
+                raise NotFound(f"Worker {worker_id} is not registered. Register it first.")
+            worker.seen, worker.error = time.monotonic(), beat.error
+            if beat.round:
+                self._rounds_seen[beat.round] = worker.seen
+
+    def count_trials(self, worker_id: str, count: int) -> None:
+        if worker := self._workers.get(worker_id):
+            worker.trial_times.extend([time.monotonic()] * count)
+
+    def workers(self) -> list[RegisteredWorker]:
+        with self._lock:
+            return list(self._workers.values())
+
+    def is_live(self, worker: RegisteredWorker) -> bool:
+        return time.monotonic() - worker.seen < self._lease
+
+    def live_by_queue(self) -> Counter[str]:
+        return Counter(queue for w in self.workers() if self.is_live(w) for queue in w.queues)
+
+    def live_by_device(self) -> Counter[str]:
+        return Counter(w.hello.device.name for w in self.workers() if self.is_live(w))
+
+    def lost_rounds(self, claimed: list[str]) -> list[str]:
+        """Those that no heartbeat has named for a whole lease since we first looked."""
+        now = time.monotonic()
+        with self._lock:
+            self._rounds_seen = {id_: self._rounds_seen.get(id_, now) for id_ in claimed}
+            return [id_ for id_, seen in self._rounds_seen.items() if now - seen > self._lease]

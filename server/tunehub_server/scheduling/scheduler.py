@@ -1,0 +1,183 @@
+"""Every change to the store goes through here, and is followed by the rounds it makes possible."""
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections.abc import Iterator
+from typing import BinaryIO
+
+from tunehub_core import rounds as work
+from tunehub_core.messages import JobRequest, ModelOptions
+from tunehub_core.onnx_outline import input_shapes
+from tunehub_server.errors import NotFound
+from tunehub_server.intake.requests import read_request
+from tunehub_server.scheduling import model_rounds, task_rounds
+from tunehub_server.scheduling.fleet import Fleet
+from tunehub_server.scheduling.planner import Planner
+from tunehub_server.scheduling.round_queue import RoundQueue
+from tunehub_server.store import devices, jobs, model_files, models, rounds, trials, workloads
+from tunehub_server.store.batches import Batches
+from tunehub_server.store.database import Database, Db
+from tunehub_server.store.isolation import isolated
+from tunehub_server.store.rounds import RoundRow
+
+logger = logging.getLogger(__name__)
+
+# A round that is this old, unclaimed and not in Redis, was lost on the way.
+_REQUEUE_SECONDS = 1
+
+
+def _release(db: Db, lost: RoundRow) -> None:
+    about = {"job": lost.job_id, "task": lost.task_id}
+    logger.warning("Worker %s is lost, so its round moves on", lost.worker, extra=about)
+    cause = "Every worker that took it up died or hung. See their logs."
+    with isolated(db, lost.job_id):
+        if lost.task_id is None:
+            model_rounds.fail(db, lost.job_id, cause, False)
+        else:
+            task_rounds.fail(db, lost.task_id, cause, False)
+        trials.release_lost(db, lost.id)
+    # Even if that failed, as an open round keeps one worker from getting another.
+    rounds.end(db, lost.id)
+
+
+class Scheduler:
+    def __init__(
+        self, database: Database, fleet: Fleet, queue: RoundQueue, transient: bool, resume: bool
+    ) -> None:
+        self.database, self.fleet, self.queue = database, fleet, queue
+        self._transient, self._batches = transient, Batches(database)
+        with database.write() as db:
+            for job in jobs.open_jobs(db):
+                if job.transient and not resume:
+                    jobs.cancel(db, job.id)
+            model_files.drop_unfinished(db)
+        self._sweep()
+
+    def _sweep(self) -> None:
+        # In a transaction of its own: one that is rolled back would still need its files.
+        with self.database.write() as db:
+            model_files.sweep(db)
+
+    def _planner(self, db: Db) -> Planner:
+        return Planner(db, self.fleet.live_by_queue())
+
+    @contextlib.contextmanager
+    def _change(self) -> Iterator[tuple[Db, Planner]]:
+        with self.database.write() as db:
+            planner = self._planner(db)
+            yield db, planner
+            created = planner.create_rounds()
+        self._enqueue(created)
+
+    def _enqueue(self, created: list[RoundRow]) -> None:
+        # While Redis is away, requests do not wait for it: `tick` keeps trying.
+        if created and not self.queue.error:
+            self.queue.ensure(created)
+
+    def submit(self, request: JobRequest, text: bytes | None, idempotency_key: str | None) -> str:
+        found, remarks = read_request(request, text)
+        if text is not None:
+            request = request.model_copy(update={"build_output": text.decode("latin-1")})
+        with self._change() as (db, planner):
+            if job_id := jobs.repeated(db, idempotency_key, request):
+                return job_id
+            job_id = jobs.create(db, request, remarks, idempotency_key, self._transient)
+            workloads.add(db, job_id, found)
+            planner.place(jobs.get(db, job_id), strict=True)
+        logger.info("Took a job of %d workloads", len(found), extra={"job": job_id})
+        return job_id
+
+    def submit_model(
+        self, options: ModelOptions, upload: model_files.Upload, idempotency_key: str | None
+    ) -> str:
+        outline = upload.finish()
+        shapes = input_shapes(outline, options.input_shape)
+        request = models.ModelRequest(**dict(options), digest=upload.digest)
+        with self._change() as (db, planner):
+            if job_id := jobs.repeated(db, idempotency_key, request):
+                return job_id
+            job_id = jobs.create(db, request, [], idempotency_key, self._transient)
+            models.add(db, job_id, request, upload.size, outline.nodes.total(), shapes)
+            upload.keep(db)
+            planner.place(jobs.get(db, job_id), strict=True)
+        logger.info("Took a model of %d nodes", outline.nodes.total(), extra={"job": job_id})
+        return job_id
+
+    def open_model(self, round_id: str) -> BinaryIO:
+        with self.database.read() as db:
+            if model := models.find(db, rounds.get(db, round_id).job_id):
+                with contextlib.suppress(FileNotFoundError):
+                    return model_files.path(db, model.digest).open("rb")
+        raise NotFound("This round has no model. Take the next one from the queue.")
+
+    def cancel(self, job_id: str) -> None:
+        with self._change() as (db, _):
+            jobs.cancel(db, job_id)
+        self._sweep()
+
+    def register(self, hello: work.Hello) -> None:
+        with self.database.write() as db:
+            devices.register(db, hello)
+        self.fleet.join(hello)
+        logger.info("Worker %s has joined with %s", hello.id, hello.device.name)
+        with self._change() as (db, planner):
+            for job in jobs.open_jobs(db):
+                with isolated(db, job.id):
+                    planner.place(job)
+
+    def heartbeat(self, worker: str, beat: work.Heartbeat) -> work.HeartbeatReply:
+        self.fleet.heartbeat(worker, beat)
+        with self.database.read() as db:
+            return work.HeartbeatReply(stop=bool(beat.round and not rounds.find(db, beat.round)))
+
+    async def claim(self, round_id: str, worker: str) -> work.Round | work.ModelRound:
+        def change(db: Db) -> work.Round | work.ModelRound:
+            round_ = rounds.get(db, round_id)
+            rounds.claim(db, round_, worker)
+            if round_.task_id is None:
+                return model_rounds.begin(db, round_)
+            return task_rounds.begin(db, round_, round_.task_id, self._planner(db))
+
+        return await self._batches.write(change)
+
+    async def reserve(self, round_id: str, reservation: work.Reservation) -> work.Grant:
+        return await self._batches.write(
+            lambda db: self._planner(db).grant(rounds.get(db, round_id), reservation)
+        )
+
+    async def deliver(self, task_id: int, delivery: work.Delivery) -> None:
+        stored = await self._batches.write(
+            lambda db: sum(trials.add(db, task_id, t, delivery.worker) for t in delivery.trials)
+        )
+        self.fleet.count_trials(delivery.worker, stored)
+
+    async def finish(self, round_id: str, result: work.RoundResult) -> None:
+        def change(db: Db) -> tuple[RoundRow, list[RoundRow]]:
+            round_, planner = rounds.get(db, round_id), self._planner(db)
+            rounds.end(db, round_id)
+            if round_.task_id is None:
+                model_rounds.apply(db, round_, result)
+                planner.place(jobs.get(db, round_.job_id))
+            else:
+                task_rounds.apply(db, round_, round_.task_id, result)
+                planner.resolve(round_.task_id)
+            return round_, planner.create_rounds()
+
+        round_, created = await self._batches.write(change)
+        await asyncio.to_thread(self._enqueue, created)
+        if round_.task_id is None:
+            await asyncio.to_thread(self._sweep)
+
+    def tick(self) -> None:
+        """Hand on lost workers' rounds, end spent time limits, and queue what Redis has lost."""
+        with self._change() as (db, planner):
+            open_rounds = rounds.open_rounds(db)
+            claimed = {round_.id: round_ for round_ in open_rounds if round_.worker}
+            for round_id in self.fleet.lost_rounds(list(claimed)):
+                _release(db, claimed[round_id])
+            planner.review_open_jobs()
+        due = time.time() - _REQUEUE_SECONDS
+        self.queue.ensure([r for r in open_rounds if not r.worker and r.created_at < due])
+        self._sweep()
