@@ -31,13 +31,14 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-gpu-checks: .venv/installed-dev
-	$(BIN)/tunehub doctor --target $(GPU)
-	test $(GPU) != cuda || $(BIN)/tunehub doctor --target cuda --engine metaschedule
-	$(BIN)/pytest -m gpu -k $(GPU) --no-skips
-	mkdir -p build
-	$(BIN)/tunehub tune tests/data/build_output/face-model-cuda-0.7.txt --target $(GPU) \
-		--data-dir build/gpu-checks -o build/face-model.log $(TUNE_OPTIONS)
+# A host with no network has TuneHub installed already, and cannot make .venv.
+INSTALLED := $(dir $(shell command -v tunehub))
+gpu-checks: $(if $(INSTALLED),,.venv/installed-checks)
+	$(or $(INSTALLED),$(BIN)/)python -m benchmarks.gpu --target $(GPU) $(GPU_OPTIONS)
+
+.venv/installed-checks: .venv/installed
+	$(BIN)/uv pip install --quiet --python $(BIN)/python -c requirements-dev.txt psutil
+	touch $@
 
 benchmark: .venv/installed-dev
 	$(BIN)/uv pip install --quiet --python $(BIN)/python -r benchmarks/requirements.txt

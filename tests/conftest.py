@@ -92,11 +92,11 @@ def user_build(toolchain, tmp_path):
 
 @pytest.fixture(scope="session")
 def in_toolchain(toolchain):
-    def run(script, *arguments):
+    def run(script, *arguments, stdin=None):
         chain = toolchain()
         env = chain.environment() | {"PYTHONPATH": str(ROOT / "worker")}
         command = [chain.python, ROOT / "tests/support" / script, *arguments]
-        done = subprocess.run(command, env=env, capture_output=True, text=True)
+        done = subprocess.run(command, env=env, input=stdin, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
         return done.stdout
 

@@ -1,13 +1,14 @@
 """Runs a benchmark's scripts in a managed toolchain, with what a stock tuner needs beside it."""
 
+import contextlib
 import json
 import os
+import signal
 import subprocess
-import sys
+import tempfile
+from importlib import metadata
 from pathlib import Path
 from typing import Any
-
-from uv import find_uv_bin
 
 import tunehub_engines
 from tunehub_core.targets import parse_target
@@ -20,17 +21,30 @@ def kind_of(target: str) -> str:
     return parse_target(target).device_kind
 
 
+class ScriptFailed(SystemExit):
+    pass
+
+
 class Scripts:
     """`home` has the folder `in_tvm` and the file `stock-requirements.txt`."""
 
     def __init__(self, engine: str, target: str, home: Path, folder: Path) -> None:
         self.target, self.folder, self._scripts = target, folder.absolute(), home / "in_tvm"
         kind, extras = kind_of(target), self.folder / f"{engine}-packages"
-        self._toolchain = toolchains.managed(engine, kind, WorkerSettings().cache_dir)
+        settings = WorkerSettings()
+        cuda = toolchains.ask_driver(kind, 0)
+        self._toolchain = toolchains.managed(
+            engine, kind, settings.cache_dir, cuda, settings.wheels
+        )
         if not extras.exists():
-            install = [find_uv_bin(), "pip", "install", "--quiet", "--no-deps", "--target", extras]
             wanted = ["--python", self._toolchain.python, "-r", home / "stock-requirements.txt"]
-            subprocess.run([*install, "--compile-bytecode", *wanted], check=True)
+            if kind != "cpu":
+                # The service's own XGBoost, which a host with no network has among its wheels.
+                wanted[2:] = [f"xgboost-cpu=={metadata.version('xgboost-cpu')}"]
+            options = ["--quiet", "--no-deps", "--compile-bytecode", "--target", extras]
+            offline = ["--no-index", "--find-links", settings.wheels] if settings.wheels else []
+            toolchains.uv("pip", "install", *options, *offline, *wanted)
+            extras.mkdir(exist_ok=True)
         # Its real parent can be the service's site-packages, which would shadow the toolchain's.
         link = extras / "tunehub_engines"
         link.unlink(missing_ok=True)
@@ -39,14 +53,32 @@ class Scripts:
             "PYTHONPATH": os.pathsep.join(map(str, [self._scripts, extras])),
             "TVM_NUM_THREADS": str(timing_threads(WorkerSettings())),
             "BENCHMARK_GPU": "" if kind == "cpu" else kind,
-            "BENCHMARK_ADDONS": str(self._toolchain.addons),
+            "ADDONS": str(self._toolchain.addons),
         }
 
-    def script(self, name: str, *arguments: object, stdin: str = "") -> Any:
+    def text_of(self, name: str | Path, *arguments: object, stdin: str = "") -> str:
         command = [self._toolchain.python, self._scripts / name, *map(str, arguments)]
-        done = subprocess.run(
-            command, env=self._environment, input=stdin, capture_output=True, text=True
-        )
-        if done.returncode:
-            sys.exit(f"{name} failed:\n{done.stderr[-3000:]}")
-        return json.loads(done.stdout.splitlines()[-1])
+        # Not pipes: a stock tuner's helpers can outlive it, and would hold those open.
+        with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
+            process = subprocess.Popen(
+                command,
+                env=self._environment,
+                stdin=subprocess.PIPE,
+                stdout=output,
+                stderr=errors,
+                text=True,
+                start_new_session=True,
+            )
+            try:
+                process.communicate(stdin)
+            finally:
+                with contextlib.suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)
+            output.seek(0)
+            errors.seek(0)
+            if process.returncode:
+                raise ScriptFailed(f"{name} failed:\n{errors.read()[-3000:]}")
+            return output.read()
+
+    def script(self, name: str, *arguments: object, stdin: str = "") -> Any:
+        return json.loads(self.text_of(name, *arguments, stdin=stdin).splitlines()[-1])

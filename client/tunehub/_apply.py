@@ -11,9 +11,9 @@ from tunehub._client import Client
 from tunehub._errors import RequestError, ServerUnavailable
 from tunehub._settings import Settings
 from tunehub._shared_log import PATIENCE_SECONDS, shared_log
+from tunehub_core.competing_keys import CompetingKeys
 from tunehub_core.errors import InputError
 from tunehub_core.identity import digest
-from tunehub_core.rivals import Rivals
 from tunehub_core.targets import parse_target
 
 logger = logging.getLogger("tunehub")
@@ -39,7 +39,7 @@ def _as_key(workload: Any) -> list[Any]:
 def _dispatcher(autotvm: Any, log: str, kind: str, fallbacks: set[str]) -> Any:
     """A context that answers from the log, and notes in `fallbacks` what nothing answers."""
     records = [autotvm.record.decode(line) for line in log.splitlines()]
-    covered = Rivals(_as_key(given.task.workload) for given, _ in records)
+    covered = CompetingKeys(_as_key(given.task.workload) for given, _ in records)
     below_tophub = autotvm.DispatchContext.current
 
     class SharedLog(autotvm.task.ApplyHistoryBest):  # type: ignore[misc]

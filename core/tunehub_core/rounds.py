@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, Field
+from pydantic import AfterValidator, AliasChoices, BaseModel, Field
 
 from tunehub_core.devices import Device
 from tunehub_core.messages import ModelCheck
@@ -142,4 +142,8 @@ class RoundResult(BaseModel):
     check: ModelCheck | None = None
     note: str | None = Field(None, max_length=4000)
     error: str | None = Field(None, max_length=8000)
-    hopeless: bool = Field(False, description="Whether trying again would give the same error.")
+    permanent: bool = Field(
+        False,
+        description="Whether trying again would give the same error.",
+        validation_alias=AliasChoices("permanent", "hopeless"),  # as older workers send it
+    )

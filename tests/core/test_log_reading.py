@@ -9,10 +9,10 @@ import pytest
 from tests.support.logged import GPU_KNOBS, conv_key, dense_key, dense_line, line, tensor
 from tunehub_core.autotvm_log import log_line
 from tunehub_core.blocks import BLOCK
+from tunehub_core.competing_keys import CompetingKeys
 from tunehub_core.errors import InputError
 from tunehub_core.log_reading import ImportReport, device_named_by, log_lines, pieces, read_log
 from tunehub_core.log_reading.report import extend
-from tunehub_core.rivals import Rivals
 from tunehub_core.targets import parse_target
 from tunehub_core.trials import Candidate
 
@@ -107,7 +107,7 @@ def test_dense_rocm_gets_its_new_key_only_with_a_config_that_builds_there():
     records, _ = read(line(old, knobs, "rocm") + line(old, [], "rocm"))
 
     assert [record.keys for record in records] == [[new, old], [old]]
-    assert old in Rivals([new])
+    assert old in CompetingKeys([new])
 
 
 def test_output_padding_that_strayed_into_the_weight_is_put_back():
@@ -136,9 +136,9 @@ def test_the_device_that_a_target_names(target, name):
     assert device_named_by(parse_target(target)) == name
 
 
-def test_rivals_are_siblings_rewritten_keys_and_older_spellings():
+def test_competing_keys_are_siblings_rewritten_keys_and_older_spellings():
     packed = ["dense_pack.x86", tensor(4, 32), tensor(2, 32, 8), None, "float32"]
-    ours = Rivals([conv_key(), dense_key("dense_nopack.x86")])
+    ours = CompetingKeys([conv_key(), dense_key("dense_nopack.x86")])
 
     assert conv_key(template="conv2d_nchw_winograd.cuda") in ours
     assert ["conv2d_nchw.cuda", *conv_key()[1:3], 1, 1, 1] in ours
@@ -212,7 +212,7 @@ def test_a_changed_record_is_reported_or_survives_being_written_and_read(seed):
         line(["batch_matmul.mali", tensor(2, 4, 8), tensor(2, 4, 8)]),
         line(["conv2d", [1, 8, 8, 8, "float32"], [8, 8, 3, 3, "float32"], 1, 1, 1, "NCHW", 0]),
     ]
-    ours, kept = Rivals([conv_key()]), 0
+    ours, kept = CompetingKeys([conv_key()]), 0
     for _ in range(500):
         entry = json.loads(rng.choice(sources))
         for _ in range(rng.randint(1, 2)):
@@ -234,6 +234,6 @@ def test_a_changed_record_is_reported_or_survives_being_written_and_read(seed):
             text = log_line(key, str(record.target), candidate, record.seconds, tvm_version="0")
             (again,), _ = read(text)
             assert (again.config, again.seconds) == (record.config, record.seconds)
-            assert key in Rivals([key])
+            assert key in CompetingKeys([key])
             assert key not in ours or key[1:3] == conv_key()[1:3]
     assert kept > 20

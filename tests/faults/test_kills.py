@@ -232,6 +232,20 @@ def test_sigterm_finishes_the_trial_in_hand_and_hands_the_round_back(rig):
     assert rig.cluster.log("server").count("is lost") == losses
 
 
+def test_a_sigint_that_comes_with_a_round_is_not_lost(rig):
+    rig.worker.send_signal(signal.SIGSTOP)
+    job = rig.submit()  # Redis answers the worker's wait, and the answer lies unread
+
+    rig.worker.send_signal(signal.SIGINT)
+    rig.worker.send_signal(signal.SIGCONT)
+
+    assert rig.worker.wait(60) == 0
+    sql = "SELECT planned FROM tasks JOIN workloads ON task_id = tasks.id WHERE job_id = ?"
+    assert rig.cluster.query(sql, job.id) == [(0,)]
+    rig.start_worker()
+    rig.check_end(job)
+
+
 def test_a_config_that_kills_its_worker_is_given_up_alone(rig):
     # Every search proposes the fallback first.
     job = rig.submit("trial:kill_worker")

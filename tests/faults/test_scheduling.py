@@ -76,7 +76,7 @@ def test_a_lost_round_moves_on_and_its_late_result_is_ignored(server, device):
     go_silent(server, round_)
 
     assert lost.beat(round_["id"]) == {"stop": True}
-    late = lost.http.post(f"/rounds/{round_['id']}/result", json={"error": "x", "hopeless": True})
+    late = lost.http.post(f"/rounds/{round_['id']}/result", json={"error": "x", "permanent": True})
     assert late.status_code == 404
     assert ScriptedWorker(server, device).finish(server.client, job).state == "succeeded"
 

@@ -11,7 +11,7 @@ from tunehub_core.trials import Candidate, Knob, Template, Trial
 from tunehub_engines.protocol import EngineCalls
 from tunehub_worker.processes.children import Refused
 from tunehub_worker.processes.watchdog import Watchdog
-from tunehub_worker.search.hints import hints_for
+from tunehub_worker.search.hints import NoHints, hints_for
 from tunehub_worker.search.messages import Hardware, Question
 from tunehub_worker.search.space import Space
 from tunehub_worker.search.strategy import propose
@@ -89,6 +89,34 @@ def test_a_seed_from_another_shape_is_tried_next_and_pending_configs_never():
 
     assert trials[0].candidate.config == [["k0", "sp", [-1, 32]], ["k1", "sp", [-1, 128]]]
     assert len(trials) == 63
+
+
+def test_another_cost_model_takes_the_place_of_xgboost():
+    class LikesLargeTiles:
+        def update(self, features, speeds):
+            raise AssertionError("there are no trials to learn from")
+
+        def predict(self, features):
+            return features["k0.1"] + features["k1.1"]
+
+    question = Question(
+        templates=[template(2)],
+        trials=[],
+        pending=[],
+        seeds=[],
+        hardware=Hardware(),
+        count=2,
+        random_seed=0,
+    )
+
+    _, chosen = propose(question, lambda _: LikesLargeTiles())
+
+    assert [value for _, _, value in chosen.config] == [[-1, 128], [-1, 128]]
+
+
+def test_hints_that_do_not_fit_a_template_are_reported():
+    with pytest.warns(NoHints, match="dense_pack.x86 is searched without hints.*tile_y"):
+        assert len(search([template(2, "dense_pack.x86")], 3)) == 3
 
 
 def sketch_speed(summed_channels, channels=1, rows=1, place=3):

@@ -39,8 +39,7 @@ class DeviceFault(Exception):
 def cause_of(error: object) -> str:
     """An error's message on one line, without the C++ stack that TVM puts before the cause."""
     lines = [line for line in str(error).splitlines() if not _STACK_FRAME.match(line)]
-    cause = " ".join(" ".join(lines).split()) or " ".join(str(error).split())
-    return cause
+    return " ".join(" ".join(lines).split()) or " ".join(str(error).split())
 
 
 class Tensor(TypedDict):

@@ -15,6 +15,7 @@ from pathlib import Path
 import filelock
 from uv import find_uv_bin
 
+from tunehub_core.engines import ENGINES
 from tunehub_core.errors import TuneHubError
 
 logger = logging.getLogger(__name__)
@@ -23,8 +24,6 @@ _REQUIREMENTS = Path(__file__).parent / "requirements"
 # Those for which every pin has a wheel. Under another Python, uv finds or fetches the first.
 PYTHONS = ("3.11", "3.12", "3.13")
 _DRIVER_SECONDS = 120
-# The kinds of device that apache-tvm's wheel has a runtime for.
-_METASCHEDULE_KINDS = ("cpu", "cuda")
 
 Cuda = tuple[int, ...]
 """The major versions of CUDA that would do, the best first."""
@@ -66,7 +65,8 @@ def own_build(python: Path) -> Toolchain:
 
 def uv(*arguments: str | Path) -> None:
     # uv draws its own progress on stderr.
-    done = subprocess.run([find_uv_bin(), "--no-config", *arguments], stdout=sys.stderr)
+    variables = os.environ | {"UV_NO_CONFIG": "1"}
+    done = subprocess.run([find_uv_bin(), *arguments], stdout=sys.stderr, env=variables)
     if done.returncode:
         raise ToolchainError(
             "TVM's packages could not be had; the installer's message is above. Check the network "
@@ -118,17 +118,24 @@ def _variant(kind: str, cuda: int) -> str:
 def requirements(engine: str, kind: str, cuda: int) -> list[Path]:
     """The files of pins that make a toolchain. None if there is no such toolchain."""
     variant = _variant(kind, cuda)
-    if engine == "metaschedule" and variant not in _METASCHEDULE_KINDS:
+    base, extra, sanitizer = (
+        _REQUIREMENTS / f"{name}.txt"
+        for name in (engine, f"{engine}-{variant}", f"sanitizer-{variant}")
+    )
+    if kind not in ENGINES[engine].managed_kinds or (kind == "cuda" and not extra.exists()):
         return []
-    names = (engine, f"{engine}-{variant}", f"sanitizer-{variant}")
-    return [path for name in names if (path := _REQUIREMENTS / f"{name}.txt").exists()]
+    return [path for path in (base, extra, sanitizer) if path.exists()]
 
 
 def pinned_versions(kind: str, cuda: Cuda) -> dict[str, str]:
-    """The TVM version of each further engine that has a toolchain for this device."""
-    pin = re.search(r"^apache-tvm==(.+)", (_REQUIREMENTS / "metaschedule.txt").read_text(), re.M)
-    served = any(requirements("metaschedule", kind, version) for version in cuda)
-    return {"metaschedule": pin[1]} if pin and served else {}
+    """The version of each engine that has an apache-tvm toolchain for this device."""
+    return {
+        engine: pin[1]
+        for engine in ENGINES
+        for version in cuda
+        for file in requirements(engine, kind, version)
+        if (pin := re.search(r"^apache-tvm==(.+)", file.read_text(), re.M))
+    }
 
 
 def _folder(files: list[Path], cache: Path) -> Path:
@@ -147,7 +154,7 @@ def managed(
     if not choices:
         lack = "needs CUDA 13: sm_75 and driver 580" if kind == "cuda" else f"has no {kind} runtime"
         raise ToolchainError(
-            f"apache-tvm's wheel {lack}. Give your own build of TVM with --python, "
+            f"The managed toolchain of {engine} {lack}. Give your own build of TVM with --python, "
             "or use the engine autotvm."
         )
     files = max(choices, key=lambda files: (_folder(files, cache) / "complete").exists())

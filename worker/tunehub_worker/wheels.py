@@ -20,7 +20,10 @@ def _download(requirements: list[Path], python: str, folder: Path, scratch: Path
 
 
 def fetch(folder: Path, kind: str, engines: list[str], python: str | None) -> None:
-    """The toolchains, for CUDA in each version, and TuneHub's own dependencies with pip."""
+    """The toolchains, for CUDA in each version, and TuneHub's own dependencies.
+
+    The host may lack pip, and the GPU checks need psutil.
+    """
     python = ".".join((python or platform.python_version()).split(".")[:2])
     if python not in toolchains.PYTHONS:
         raise InputError(
@@ -37,6 +40,6 @@ def fetch(folder: Path, kind: str, engines: list[str], python: str | None) -> No
         raise InputError(f"{engines[0]} has no managed toolchain for {kind}. Use --engine autotvm.")
     with tempfile.TemporaryDirectory(prefix="tunehub-") as scratch:
         own = Path(scratch) / "tunehub.txt"
-        own.write_text("\n".join(["pip", *(metadata.requires("tunehub") or [])]))
+        own.write_text("\n".join(["pip", "psutil", *(metadata.requires("tunehub") or [])]))
         for requirements in [(own,), *sorted(wanted)]:
             _download(list(requirements), python, folder, Path(scratch))

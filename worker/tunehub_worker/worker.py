@@ -151,7 +151,7 @@ class Worker:
                     and not isinstance(error, Crashed)
                 )
                 result = RoundResult(
-                    error=self._last_error, hopeless=settled or isinstance(error, Refused)
+                    error=self._last_error, permanent=settled or isinstance(error, Refused)
                 )
             finally:
                 self._runners.release()

@@ -1,4 +1,4 @@
-"""Times one operator's winners in turns: retime.py TARGET OPERATOR_JSON < LINES_JSON.
+"""Times one operator's winners in turns: retime.py TARGET OPERATOR_JSON [TURNS] < LINES_JSON.
 
 It builds each as AutoTVM's own builder would, with none of TuneHub's measuring code. A null in
 place of a log line stands for the untuned operator. Prints the seconds of each, as JSON.
@@ -17,6 +17,8 @@ from tvm.autotvm.task.space import FallbackConfigEntity
 from tunehub_engines.autotvm import planning, templates
 
 TURNS = 21
+# A GPU needs longer for its clocks to settle.
+LAP_MS = {"llvm": 10, "opencl": 10, "cuda": 100, "rocm": 100}
 
 
 def load(line: str | None, operator: Any, target: Any, device: Any) -> Any:
@@ -31,16 +33,18 @@ def load(line: str | None, operator: Any, target: Any, device: Any) -> Any:
         schedule, tensors = templates.instantiate(key)
     autotvm.GLOBAL_SCOPE.in_tuning = False
     module = tvm.build(schedule, tensors, target=target)
-    return module.time_evaluator(module.entry_name, device, 1, 3, 10), templates.signature(tensors)
+    return module.time_evaluator(
+        module.entry_name, device, 1, 3, LAP_MS[target.kind.name]
+    ), templates.signature(tensors)
 
 
-def main(target_text: str, operator: str) -> None:
+def main(target_text: str, operator: str, turns: int | str = TURNS) -> None:
     target = tvm.target.Target(target_text)
     device, random = tvm.device(target.kind.name), np.random.default_rng(0)
     lines = json.load(sys.stdin)
     kernels = [load(line, json.loads(operator), target, device) for line in lines]
     laps: list[list[float]] = [[] for _ in kernels]
-    for _ in range(TURNS):
+    for _ in range(int(turns)):
         for lap, (timer, signature) in zip(laps, kernels, strict=True):
             # New buffers each time, so that no kernel keeps a lucky or unlucky place in the cache.
             arrays = [

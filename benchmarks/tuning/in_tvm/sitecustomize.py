@@ -6,4 +6,4 @@ from pathlib import Path
 if kind := os.environ.get("BENCHMARK_GPU"):
     from tunehub_engines.autotvm import gpu
 
-    gpu.enable(kind, Path(os.environ["BENCHMARK_ADDONS"]))
+    gpu.enable(kind, Path(os.environ["ADDONS"]))

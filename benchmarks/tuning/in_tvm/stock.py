@@ -1,10 +1,11 @@
-"""Tunes one operator as TVM's tutorials do: stock.py TUNER TARGET OPERATOR_JSON TRIALS LOG.
+"""Tunes one operator as TVM's tutorials do: stock.py TUNER TARGET OPERATOR_JSON TRIALS LOG [SECONDS].
 
-Prints when each task began and ended, as JSON.
+SECONDS are divided among its templates. Prints when each task began and ended, as JSON.
 """
 
 import functools
 import json
+import math
 import sys
 import time
 from typing import Any
@@ -29,12 +30,25 @@ class DropletTuner(autotvm.tuner.DropletTuner):
 TUNERS = {"XGBTuner": autotvm.tuner.XGBTuner, "DropletTuner": DropletTuner}
 
 
-def main(tuner_name: str, target: str, operator: str, trials: str, log: str) -> None:
+def _runner(target: str) -> Any:
+    if target.startswith("llvm"):
+        return autotvm.LocalRunner()
+    return autotvm.LocalRunner(number=20, repeat=3, timeout=4, min_repeat_ms=150)
+
+
+def main(
+    tuner_name: str, target: str, operator: str, trials: str, log: str, seconds: str = "inf"
+) -> None:
     spans, start = {}, time.time()
-    for task in autotvm.task.extract_from_program(functions.bare(json.loads(operator)), {}, target):
-        TUNERS[tuner_name](task).tune(
+    tasks = autotvm.task.extract_from_program(functions.bare(json.loads(operator)), {}, target)
+    for task in tasks:
+        tuner, end = TUNERS[tuner_name](task), start + float(seconds) / len(tasks)
+        if math.isfinite(end):
+            # It is asked between batches, so the last batch runs over the time, and counts.
+            tuner.has_next = lambda more=tuner.has_next, end=end: time.time() < end and more()
+        tuner.tune(
             n_trial=min(int(trials), len(task.config_space)),
-            measure_option=autotvm.measure_option(autotvm.LocalBuilder(), autotvm.LocalRunner()),
+            measure_option=autotvm.measure_option(autotvm.LocalBuilder(), _runner(target)),
             callbacks=[autotvm.callback.log_to_file(log)],
         )
         spans[task.name] = start, time.time()

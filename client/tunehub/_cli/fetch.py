@@ -1,12 +1,12 @@
 """`tunehub fetch`."""
 
 from pathlib import Path
-from typing import Annotated, get_args
+from typing import Annotated
 
 import typer
 
 from tunehub._cli.console import stderr
-from tunehub_core.trials import Engine
+from tunehub_core.engines import ENGINES
 
 
 def fetch(
@@ -27,6 +27,5 @@ def fetch(
     from tunehub_worker.settings import WorkerSettings
 
     settings = WorkerSettings.load(kind=kind, engine=engine)
-    engines = [settings.engine] if settings.engine else get_args(Engine)
-    wheels.fetch(folder, kind, list(engines), python_version)
+    wheels.fetch(folder, kind, [settings.engine] if settings.engine else [*ENGINES], python_version)
     stderr.print(f"{folder} has {len(list(folder.glob('*.whl')))} wheels.")

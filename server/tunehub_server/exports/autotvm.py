@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from tunehub_core.autotvm_log import log_line
+from tunehub_core.competing_keys import CompetingKeys
 from tunehub_core.devices import Device
 from tunehub_core.messages import RESOLVED
-from tunehub_core.rivals import Rivals
 from tunehub_core.targets import Target, parse_target
 from tunehub_core.trials import Candidate
 from tunehub_server.exports import selection
@@ -58,7 +58,9 @@ def _code_flags(device: Device, target: Target | None) -> Target:
     return Target(code.kind, tuple(option for option in code.options if option[0] not in ignored))
 
 
-def _imported_lines(db: Db, device: Device, asked: Target | None, ours: Rivals) -> dict[str, str]:
+def _imported_lines(
+    db: Db, device: Device, asked: Target | None, ours: CompetingKeys
+) -> dict[str, str]:
     """By key, for the operators that we have not measured."""
     rows, wanted = imports.best(db, device.name), _code_flags(device, asked)
     codes = {text: _code_flags(device, parse_target(text)) for text in {row.target for row in rows}}
@@ -89,5 +91,5 @@ def of_device(db: Db, name: str, target: str | None, tvm_version: str | None) ->
     for record in selection.one_task_per_operator(found):
         if record.key and record.key not in lines:
             lines[record.key] = _record_line(json.loads(record.key), record.target, record)
-    lines = _imported_lines(db, device, asked, Rivals(map(json.loads, lines))) | lines
+    lines = _imported_lines(db, device, asked, CompetingKeys(map(json.loads, lines))) | lines
     return "".join(lines[key] for key in sorted(lines))

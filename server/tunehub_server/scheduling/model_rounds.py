@@ -78,10 +78,10 @@ def begin(db: Db, round_: RoundRow) -> ModelRound:
     )
 
 
-def fail(db: Db, job_id: str, error: str, hopeless: bool) -> None:
+def fail(db: Db, job_id: str, error: str, permanent: bool) -> None:
     model = models.get(db, job_id)
     models.update(db, job_id, failures=model.failures + 1)
-    if hopeless or model.failures + 1 >= _MOST_FAILURES:
+    if permanent or model.failures + 1 >= _MOST_FAILURES:
         _give_up(db, model, error)
 
 
@@ -112,7 +112,7 @@ def _problems(check: ModelCheck) -> str | None:
 def apply(db: Db, round_: RoundRow, result: RoundResult) -> None:
     job_id = round_.job_id
     if result.error:
-        fail(db, job_id, result.error, result.hopeless)
+        fail(db, job_id, result.error, result.permanent)
     elif round_.kind == "check" and result.check:
         models.update(db, job_id, checked=result.check.model_dump_json())
         jobs.end_model(db, job_id, _problems(result.check))

@@ -100,7 +100,8 @@ class Planner:
                 self.place(job)
             if task.is_confirmed and not self._wants_search(job, task):
                 kept = records.of_task(self._db, task_id)[0].is_fallback
-                jobs.end_workload(self._db, workload, "fallback" if kept else "tuned", task.note)
+                note = " ".join(filter(None, [task.note, task.records_note])) or None
+                jobs.end_workload(self._db, workload, "fallback" if kept else "tuned", note)
 
     def _next_kind(self, job: JobRow, task: TaskRow, running: list[str]) -> RoundKind | None:
         if set(running) - {"search"}:

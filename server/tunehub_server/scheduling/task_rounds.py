@@ -32,10 +32,10 @@ def begin(db: Db, round_: RoundRow, task_id: int, planner: Planner) -> Round:
     )
 
 
-def fail(db: Db, task_id: int, error: str, hopeless: bool) -> None:
+def fail(db: Db, task_id: int, error: str, permanent: bool) -> None:
     failures = tasks.get(db, task_id).failures + 1
     tasks.set_failures(db, task_id, failures)
-    if hopeless or failures >= _MOST_FAILURES:
+    if permanent or failures >= _MOST_FAILURES:
         # Only the jobs that wait now fail. A later one tries the task afresh.
         tasks.set_failures(db, task_id, 0)
         for workload in workloads.waiting_for(db, task_id):
@@ -54,4 +54,4 @@ def apply(db: Db, round_: RoundRow, task_id: int, result: RoundResult) -> None:
     if round_.kind == "search" and round_.claimed_at:
         workloads.add_search_time(db, task_id, time.time() - round_.claimed_at)
     if result.error:
-        fail(db, task_id, result.error, result.hopeless)
+        fail(db, task_id, result.error, result.permanent)

@@ -4,11 +4,11 @@ import json
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+from tunehub_core.competing_keys import operator_if_any
 from tunehub_core.devices import Device
 from tunehub_core.identity import digest
 from tunehub_core.log_reading import ImportReport, LoggedRecord, Unusable, device_named_by
 from tunehub_core.log_reading.report import skip
-from tunehub_core.rivals import operator_if_any
 from tunehub_core.targets import Target, parse_target
 from tunehub_core.trials import Candidate
 from tunehub_server.store import devices, sql

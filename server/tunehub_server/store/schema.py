@@ -235,7 +235,21 @@ DROP TABLE siblings;
 DROP TABLE moved
 """
 
-MIGRATIONS = [_FIRST, _CONFIRM_SHAPES_AGAIN, _TEMPLATES_TO_OPERATORS]
+# What a confirm round says of the records lasts as long as they do, apart from the task's note.
+# Up to format 3, CUDA's verification rejected sound configs: every winograd and tensor-core
+# batch_matmul, and any on a busy device. Those compete again at their task's next job.
+_CONFIRM_GPU_TASKS_AGAIN = """
+ALTER TABLE tasks ADD COLUMN records_note TEXT;
+UPDATE trials SET outcome = 'ok'
+WHERE outcome = 'rejected' AND task_id IN (SELECT id FROM tasks WHERE target LIKE 'cuda%')
+    AND error NOT LIKE '%outputs are wrong%' AND error NOT LIKE 'it writes %'
+    AND error NOT LIKE 'the sanitizer found%';
+UPDATE tasks SET confirmed_trial = NULL, note = NULL, (best_seconds, best_trial) = (
+    SELECT MIN(seconds), COALESCE(id, 0) FROM trials WHERE task_id = tasks.id AND outcome = 'ok'
+) WHERE target LIKE 'cuda%'
+"""
+
+MIGRATIONS = [_FIRST, _CONFIRM_SHAPES_AGAIN, _TEMPLATES_TO_OPERATORS, _CONFIRM_GPU_TASKS_AGAIN]
 
 
 def _by_shape(stored: str, target: str | None) -> str | None:

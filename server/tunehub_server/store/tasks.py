@@ -36,6 +36,7 @@ class TaskRow(NamedTuple):
     fallback_seconds: float | None
     failures: int
     note: str | None
+    records_note: str | None
 
     @property
     def queue(self) -> str:
@@ -121,10 +122,13 @@ def store_plan(db: Db, task_id: int, templates: list[Template], seconds: float |
 
 def note_round(db: Db, task_id: int, result: RoundResult) -> None:
     """A round that gave a plan or records ends a run of failures."""
+    if result.records:
+        sql.update(db, "tasks", task_id, records_note=result.note)
+    note = None if result.records else result.note
     db.execute(
         "UPDATE tasks SET exhausted = exhausted OR ?, note = COALESCE(?, note), "
         "failures = failures * ? WHERE id = ?",
-        (result.exhausted, result.note, not (result.templates or result.records), task_id),
+        (result.exhausted, note, not (result.templates or result.records), task_id),
     )
 
 

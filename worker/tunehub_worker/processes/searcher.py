@@ -7,7 +7,7 @@ import sys
 from tunehub_core.trials import Candidate
 from tunehub_worker.processes.children import Child, ChildError, spawn
 from tunehub_worker.processes.watchdog import Watchdog
-from tunehub_worker.search.messages import Question, SearchCalls
+from tunehub_worker.search.messages import Answer, Question, SearchCalls
 
 logger = logging.getLogger(__name__)
 
@@ -21,7 +21,7 @@ class Searcher:
         self._child: Child | None = None
         self._crashes = 0
         self.note: str | None = None
-        """Set while the search runs without its model."""
+        """Set while the search runs without its model or its hints."""
 
     def begin_round(self) -> None:
         """The model gets one more chance in each round."""
@@ -45,7 +45,7 @@ class Searcher:
     def answer(self, child: Child) -> list[Candidate] | None:
         """The candidates, or None if the process crashed and the question must be put again."""
         try:
-            candidates = [Candidate.model_validate(item) for item in child.receive()]
+            answer = Answer.model_validate(child.receive())
         except ChildError as error:
             self._crashes += 1
             logger.warning("The search failed: %s", error)
@@ -56,8 +56,9 @@ class Searcher:
                     f"The cost model kept crashing, so the search went on without it: {error}"
                 )
             return None
-        self._crashes = _CRASHES_WITH_MODEL if self.note else 0
-        return candidates
+        self._crashes = _CRASHES_WITH_MODEL if self._crashes >= _CRASHES_WITH_MODEL else 0
+        self.note = self.note or " ".join(answer.notes) or None
+        return answer.candidates
 
     def close(self) -> None:
         if self._child is not None:

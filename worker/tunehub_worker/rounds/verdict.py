@@ -86,14 +86,10 @@ class Verdict:
                 f"It was verified with no bias or activation, as TVM cannot fuse those with "
                 f"{self.fallback.template}."
             )
-        result = RoundResult(
-            rejections=rejections,
-            fallback_seconds=baseline.seconds or None,
-            note=" ".join(notes)[:_MOST_NOTE_CHARACTERS] or None,
-        )
+        result = RoundResult(rejections=rejections, fallback_seconds=baseline.seconds or None)
         # Any record beats an untuned template, so a slower sibling alone would be picked.
         if any(baseline.error or record.seconds <= baseline.seconds for record in records):
-            result.records = records
+            result.records, result.note = records, " ".join(notes)[:_MOST_NOTE_CHARACTERS] or None
             return result
         of_fallback = [r.reason for r in rejections if r.candidate == self.fallback]
         of_others = [r.reason for r in rejections if r.candidate != self.fallback]
@@ -109,5 +105,5 @@ class Verdict:
                 for record in self._round.records
                 if record.candidate not in rejected
             ]
-        result.hopeless = True
+        result.permanent = True
         return result

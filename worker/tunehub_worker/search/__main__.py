@@ -3,9 +3,11 @@
 import json
 import socket
 import sys
+import warnings
 
 from tunehub_engines.lifetime import die_with_parent
-from tunehub_worker.search.messages import Question
+from tunehub_worker.search.hints import NoHints
+from tunehub_worker.search.messages import Answer, Question
 from tunehub_worker.search.strategy import propose
 
 
@@ -13,8 +15,10 @@ def main() -> None:
     die_with_parent(int(sys.argv[1]))
     channel = socket.socket(fileno=0)
     for line in channel.makefile("r"):
-        candidates = propose(Question.model_validate(json.loads(line)["positional"][0]))
-        answer = {"result": [candidate.model_dump() for candidate in candidates]}
+        with warnings.catch_warnings(record=True, action="always", category=NoHints) as caught:
+            candidates = propose(Question.model_validate(json.loads(line)["positional"][0]))
+        notes = {str(warning.message) for warning in caught if warning.category is NoHints}
+        answer = {"result": Answer(candidates=candidates, notes=sorted(notes)).model_dump()}
         channel.sendall(json.dumps(answer).encode() + b"\n")
 
 

@@ -1,9 +1,16 @@
-"""XGBoost on knob values and derived sizes, which needs no lowered code and so no TVM."""
+"""Predicts a config's speed from named features, which need no lowered code and so no TVM."""
+
+from collections.abc import Callable
+from typing import Any, Protocol
 
 import numpy as np
-import xgboost
 
 from tunehub_worker.search.space import Values
+
+Features = dict[str, Values]
+"""A column for each name, with a row for each config: its knobs' values, and what hints derive."""
+
+HINTED_SPEED = "hinted_speed"
 
 _PARAMETERS = {
     "objective": "reg:squarederror",
@@ -18,8 +25,48 @@ _PARAMETERS = {
 _TREES = 30
 
 
-def predict(known: Values, targets: Values, weights: Values, unknown: Values, seed: int) -> Values:
-    """Fit to the known rows, and give a value for each unknown one."""
-    data = xgboost.DMatrix(known, label=targets, weight=weights, nthread=1)
-    model = xgboost.train(_PARAMETERS | {"seed": seed}, data, _TREES)
-    return np.asarray(model.inplace_predict(unknown), np.float64)
+class CostModel(Protocol):
+    """For one template of one task. A speed is a logarithm, and 0 is the best trial's."""
+
+    def update(self, features: Features, speeds: Values) -> None:
+        """Learn from all the trials so far."""
+
+    def predict(self, features: Features) -> Values: ...
+
+
+NewCostModel = Callable[[np.random.Generator], CostModel]
+
+
+class HintsAlone:
+    """Learns nothing, and so still works where XGBoost does not."""
+
+    def __init__(self, _: np.random.Generator) -> None:
+        pass
+
+    def update(self, features: Features, speeds: Values) -> None:
+        pass
+
+    def predict(self, features: Features) -> Values:
+        return features[HINTED_SPEED]
+
+
+class BoostedTrees:
+    """XGBoost learns what the hints miss, and most closely among the fast configs."""
+
+    def __init__(self, random: np.random.Generator) -> None:
+        self._random = random
+        self._trees: Any = None
+
+    def update(self, features: Features, speeds: Values) -> None:
+        import xgboost
+
+        rows, missed = np.column_stack([*features.values()]), speeds - features[HINTED_SPEED]
+        data = xgboost.DMatrix(rows, label=missed, weight=np.exp(speeds), nthread=1)
+        seed = int(self._random.integers(2**31))
+        self._trees = xgboost.train(_PARAMETERS | {"seed": seed}, data, _TREES)
+
+    def predict(self, features: Features) -> Values:
+        if self._trees is None:
+            return features[HINTED_SPEED]
+        missed = self._trees.inplace_predict(np.column_stack([*features.values()]))
+        return features[HINTED_SPEED] + np.asarray(missed, np.float64)

@@ -5,6 +5,7 @@ loop structure and the hardware, never from a shape. A template with none is sea
 """
 
 import re
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -26,13 +27,17 @@ _MOST_WORK_PER_THREAD = 256
 _MOST_VIRTUAL_THREADS = 32
 
 
+class NoHints(UserWarning):
+    """A template that has hints is searched without them."""
+
+
 @dataclass(frozen=True)
 class Hints:
     speed: Values
     """The logarithm of the share of peak speed that a config might reach."""
     viable: NDArray[np.bool_]
     """False where it would exceed the device or take too long to compile."""
-    derived: list[Values]
+    derived: dict[str, Values]
     """Further features for the cost model."""
 
 
@@ -60,7 +65,8 @@ def _register_tile(rows: Values, width: Values, key: list[Any], hardware: Hardwa
     spilled = np.maximum(sums + np.minimum(rows, vectors) + 1 - hardware.vector_registers, 0) / sums
     speed = filled * ragged * busy / (1 + 0.5 * loads) / (1 + 2 * spilled)
     viable = sums <= 4 * hardware.vector_registers
-    return Hints(np.log(speed), viable, [sums, filled, loads, spilled])
+    derived = {"sums": sums, "filled": filled, "loads": loads, "spilled": spilled}
+    return Hints(np.log(speed), viable, derived)
 
 
 def _x86_conv2d(sizes: Sizes, key: list[Any], hardware: Hardware) -> Hints:
@@ -70,7 +76,7 @@ def _x86_conv2d(sizes: Sizes, key: list[Any], hardware: Hardware) -> Hints:
     covered = sizes["tile_ow"].prod(axis=1)
     # A tile that does not divide the row puts a bounds check into the innermost loop.
     tail = np.where(covered > covered.min(), -0.7, 0)
-    return Hints(tile.speed + tail - 0.3 / inner, tile.viable, [*tile.derived, tail])
+    return Hints(tile.speed + tail - 0.3 / inner, tile.viable, tile.derived | {"tail": tail})
 
 
 def _x86_depthwise(sizes: Sizes, key: list[Any], hardware: Hardware) -> Hints:
@@ -80,17 +86,19 @@ def _x86_depthwise(sizes: Sizes, key: list[Any], hardware: Hardware) -> Hints:
     gather = np.where(inner % width == 0, -0.05 * np.log2(inner / width), -1.5)
     # With few products for each output, the loop over the kernel's width is much of the work.
     looped = -0.2 * (1 - sizes["unroll_kw"][:, 0])
-    return Hints(tile.speed + gather + looped, tile.viable, [*tile.derived, gather])
+    return Hints(tile.speed + gather + looped, tile.viable, tile.derived | {"gather": gather})
 
 
 def _x86_dense_pack(sizes: Sizes, key: list[Any], hardware: Hardware) -> Hints:
     rows, depth = sizes["tile_y"][:, 2], sizes["tile_k"][:, 1]
     tile = _register_tile(rows, sizes["tile_x"][:, 2], key, hardware)
-    unrolled = tile.derived[0] * depth
+    unrolled = tile.derived["sums"] * depth
     inner = sizes["tile_inner"][:, 1]
     split = np.where((inner == 1) | (rows % inner == 0) | (inner > rows), 0, -0.3)
     speed = tile.speed + split - 0.03 * np.log2(depth)
-    return Hints(speed, tile.viable & (unrolled <= _MOST_UNROLLED), [*tile.derived, unrolled])
+    return Hints(
+        speed, tile.viable & (unrolled <= _MOST_UNROLLED), tile.derived | {"unrolled": unrolled}
+    )
 
 
 def _x86_dense_nopack(sizes: Sizes, key: list[Any], hardware: Hardware) -> Hints:
@@ -99,7 +107,7 @@ def _x86_dense_nopack(sizes: Sizes, key: list[Any], hardware: Hardware) -> Hints
     # Each output ends with a scalar sum over the lanes, unrolled.
     summing = -np.log1p(width / sizes["tile_k"][:, 0] / 4)
     viable = tile.viable & (outputs * width <= 4 * _MOST_UNROLLED)
-    return Hints(tile.speed + summing, viable, [*tile.derived, summing])
+    return Hints(tile.speed + summing, viable, tile.derived | {"summing": summing})
 
 
 def _direct_conv2d_shared_bytes(sizes: Sizes, key: list[Any]) -> Values:
@@ -128,11 +136,12 @@ def _gpu_tiles(sizes: Sizes, key: list[Any], hardware: Hardware) -> Hints:
         & (work <= _MOST_WORK_PER_THREAD)
         & (virtual <= _MOST_VIRTUAL_THREADS)
     )
-    derived = [blocks, virtual, threads, work, threads % 32]
+    derived = {"blocks": blocks, "virtual": virtual, "threads": threads, "work": work}
+    derived["partial_warp"] = threads % 32
     if key[0] == "conv2d_nchw.cuda":
         shared = _direct_conv2d_shared_bytes(sizes, key)
         viable &= shared <= hardware.limits["max_shared_memory_per_block"]
-        derived += [shared, shared / (work * threads)]
+        derived |= {"shared": shared, "shared_per_output": shared / (work * threads)}
     # Only a mild pull towards full warps and enough blocks: the rest is for measurement to say.
     speed = 0.5 * np.log(np.minimum(threads / 64, 1) * np.minimum(blocks / 32, 1))
     return Hints(speed - 0.1 * np.abs(np.log(work / 8)), viable, derived)
@@ -177,7 +186,9 @@ def _cpu_sketch(sizes: Sizes, key: list[Any], hardware: Hardware) -> Hints:
         # Padded all at once, the input goes through memory twice, which shows beside short sums.
         speed -= (place[:, 0] == -1) * np.log1p(3 / np.prod(reduce, axis=(0, 2)))
     viable = sums <= 4 * hardware.vector_registers
-    return Hints(speed, viable, [width, rows, sums, depth, rows * depth, *outputs.T])
+    derived = {"width": width, "rows": rows, "sums": sums, "depth": depth, "body": rows * depth}
+    derived |= {f"outputs.{level}": column for level, column in enumerate(outputs.T)}
+    return Hints(speed, viable, derived)
 
 
 def _gpu_sketch(sizes: Sizes, key: list[Any], hardware: Hardware) -> Hints:
@@ -187,13 +198,13 @@ def _gpu_sketch(sizes: Sizes, key: list[Any], hardware: Hardware) -> Hints:
         for n, size in enumerate(_named(sizes, "spatial"))
     }
     tiles = _gpu_tiles(merged, key, hardware)
-    _, _, threads, work, _ = tiles.derived
+    threads, work = tiles.derived["threads"], tiles.derived["work"]
     staged = np.prod([size[:, 1:].prod(axis=1) for size in _named(sizes, "reduce")], axis=0)
     # The least that a product's two operands take of shared memory for a block's outputs.
     shared = 2 * np.sqrt(threads * work) * staged * _element_bytes(key)
     excess = np.maximum(shared / hardware.limits["max_shared_memory_per_block"], 1)
     speed = tiles.speed - 2 * np.log(excess) - (threads < 32)
-    return Hints(speed, tiles.viable, [*tiles.derived, shared])
+    return Hints(speed, tiles.viable, tiles.derived | {"shared": shared})
 
 
 _X86: dict[str, Callable[[Sizes, list[Any], Hardware], Hints]] = {
@@ -213,6 +224,8 @@ def hints_for(key: list[Any], sizes: Sizes, count: int, hardware: Hardware) -> H
             return (_gpu_sketch if hardware.limits else _cpu_sketch)(sizes, key, hardware)
         if hardware.limits and any(size.shape[1] == 4 for size in sizes.values()):
             return _gpu_tiles(sizes, key, hardware)
-    except (KeyError, IndexError):
-        pass  # the user's own TVM has other knobs under this name
-    return Hints(np.zeros(count), np.ones(count, bool), [])
+    except (KeyError, IndexError) as error:
+        # The user's own TVM can have other knobs under this name.
+        message = f"{key[0]} is searched without hints, which expect other knobs ({error!r})."
+        warnings.warn(message, NoHints, stacklevel=1)
+    return Hints(np.zeros(count), np.ones(count, bool), {})

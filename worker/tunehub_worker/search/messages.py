@@ -28,6 +28,12 @@ class Question(BaseModel):
     """Whether seeds go before the fallback, which the confirm round times in any case."""
 
 
+class Answer(BaseModel):
+    candidates: list[Candidate]
+    notes: list[str]
+    """What the user should know of how they were chosen."""
+
+
 class SearchCalls(Protocol):
-    def propose(self, question: dict[str, Any]) -> list[dict[str, Any]]:
-        """Takes a `Question` and gives candidates, both as JSON."""
+    def propose(self, question: dict[str, Any]) -> dict[str, Any]:
+        """Takes a `Question` and gives an `Answer`, both as JSON."""

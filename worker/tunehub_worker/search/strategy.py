@@ -6,6 +6,14 @@ import numpy as np
 
 from tunehub_core.trials import Candidate, Template
 from tunehub_worker.search import layouts
+from tunehub_worker.search.cost_model import (
+    HINTED_SPEED,
+    BoostedTrees,
+    CostModel,
+    Features,
+    HintsAlone,
+    NewCostModel,
+)
 from tunehub_worker.search.hints import Hints, hints_for
 from tunehub_worker.search.messages import Question
 from tunehub_worker.search.space import Points, Space, Values
@@ -22,7 +30,10 @@ _WORST_LOG_SPEED = -2.5
 
 
 class _TemplateSearch:
-    def __init__(self, template: Template, question: Question, random: np.random.Generator) -> None:
+    def __init__(
+        self, template: Template, question: Question, random: np.random.Generator, model: CostModel
+    ) -> None:
+        self._model = model
         self.space, self._question, self._random = Space(template), question, random
         trials = [t for t in question.trials if t.candidate.template == template.name]
         pending = [c for c in question.pending if c.template == template.name]
@@ -47,10 +58,14 @@ class _TemplateSearch:
         sizes = self.space.sizes(points)
         return hints_for(self.space.template.key, sizes, len(points), self._question.hardware)
 
-    def _features(self, points: Points) -> tuple[Values, Values]:
+    def _features(self, points: Points) -> Features:
         hints = self._hints(points)
-        columns = [*self.space.sizes(points).values(), *hints.derived, hints.speed]
-        return np.column_stack(columns), hints.speed
+        knobs = {
+            f"{name}.{part}": column
+            for name, sizes in self.space.sizes(points).items()
+            for part, column in enumerate(sizes.T)
+        }
+        return {**knobs, **hints.derived, HINTED_SPEED: hints.speed}
 
     def _pool(self) -> Points:
         """Viable points: the most promising of a random sample, and all around the best trials."""
@@ -67,22 +82,10 @@ class _TemplateSearch:
     def _rank(self) -> tuple[Points, Values]:
         """The pool, and the logarithm of each point's expected speed."""
         pool = self._pool()
-        features, speed = self._features(pool)
-        if (
-            self._question.use_model
-            and len(pool)
-            and np.isfinite(self._seconds).sum() >= _FEWEST_TO_FIT
-        ):
-            # Imported here, so that the search still works where XGBoost does not.
-            from tunehub_worker.search import cost_model
-
-            known, hinted = self._features(self._points)
+        if len(pool) and np.isfinite(self._seconds).sum() >= _FEWEST_TO_FIT:
             measured = np.log(np.maximum(self.best / self._seconds, np.exp(_WORST_LOG_SPEED)))
-            seed = int(self._random.integers(2**31))
-            # It learns what the hints miss, and most closely among the fast configs.
-            speed = speed + cost_model.predict(
-                known, measured - hinted, np.exp(measured), features, seed
-            )
+            self._model.update(self._features(self._points), measured)
+        speed = self._model.predict(self._features(pool))
         return pool, speed - layouts.log_handicaps(self.space.template, self.space.sizes(pool))
 
     def _take(self, candidate: Candidate) -> Candidate | None:
@@ -142,12 +145,15 @@ def _neediest(searches: list[_TemplateSearch]) -> _TemplateSearch:
     return max(searches, key=claim)
 
 
-def propose(question: Question) -> list[Candidate]:
+def propose(question: Question, new_model: NewCostModel = BoostedTrees) -> list[Candidate]:
     """Up to `count` untried configs: the fallback, seeds, other fallbacks, the model's picks."""
     random = np.random.default_rng(
         [question.random_seed, len(question.trials), len(question.pending)]
     )
-    searches = {t.name: _TemplateSearch(t, question, random) for t in question.templates}
+    new_model = new_model if question.use_model else HintsAlone
+    searches = {
+        t.name: _TemplateSearch(t, question, random, new_model(random)) for t in question.templates
+    }
     chosen: list[Candidate] = []
     default, *others = searches.values()
     fallback = [partial(default.take_fallback, even_if_unviable=True)]

@@ -35,7 +35,7 @@ def _compete(key: list[Any], other: list[Any]) -> bool:
     return key == other or key[0] != other[0]
 
 
-class Rivals:
+class CompetingKeys:
     """Holds some keys, their siblings, their rewritten keys and their older spellings."""
 
     def __init__(self, keys: Iterable[list[Any]]) -> None:

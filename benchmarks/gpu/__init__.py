@@ -1,0 +1,1 @@
+"""The checks and timings that need a real GPU. They need neither pytest nor a network."""
