@@ -76,7 +76,8 @@ def clean(text: str) -> str:
     text = _ENTITY.sub(lambda entity: _same_line(html.unescape(f"&{entity[1]};")), text)
     if "[" in text:
         text = _TERMINAL_CODE.sub("", text)
-    if _FOREIGN.search(text):
-        text = _FOREIGN.sub(_to_ascii, _FOREIGN_DASH.sub(" -", text.translate(_TO_ASCII)))
+    if not text.isascii():
+        text = text.translate(_TO_ASCII)
+    text = _FOREIGN.sub(_to_ascii, _FOREIGN_DASH.sub(" -", text))
     text = _MARGIN.sub(r"\1", "\n" + _SOURCE_COLUMN.sub("", text))[1:]
     return text.replace('"', "'").replace("`", "'")
