@@ -54,7 +54,7 @@ class Machine:
         return json.loads(done.stdout)
 
     def tune(self, name: str, *layers: str, **options: Any) -> tuple[Job, bytes]:
-        """A job and its log, on a new store. The store and the processes' logs stay under `name`."""
+        """A job and its log, on a new store. That and the processes' logs stay under `name`."""
         folder, engine = self.folder / name, options.get("engine", "autotvm")
         shutil.rmtree(folder, ignore_errors=True)
         with contextlib.closing(Cluster(folder)) as cluster:

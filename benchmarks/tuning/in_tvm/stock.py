@@ -1,4 +1,4 @@
-"""Tunes one operator as TVM's tutorials do: stock.py TUNER TARGET OPERATOR_JSON TRIALS LOG [SECONDS].
+"""Tunes an operator as TVM's tutorials do: stock.py TUNER TARGET OPERATOR TRIALS LOG [SECONDS].
 
 SECONDS are divided among its templates. Prints when each task began and ended, as JSON.
 """
