@@ -70,7 +70,13 @@ services:
   worker-rocm:
     <<: *worker
     profiles: [rocm]
-    build: {<<: *build, target: worker, args: {<<: *build-args, KIND: rocm}}
+    build:
+      <<: *build
+      target: worker
+      args:
+        KIND: rocm
+        BASE_IMAGE: ${TUNEHUB_ROCM_BASE_IMAGE:-${TUNEHUB_BASE_IMAGE:-debian:forky-slim}}
+        ROCM_IMAGE: ${TUNEHUB_ROCM_IMAGE:-base}
     devices: [/dev/kfd, /dev/dri]
     # The number of the host's group that owns /dev/kfd. A name would be looked up in the image.
     group_add: ["${TUNEHUB_ROCM_GID:-44}"]

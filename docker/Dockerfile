@@ -3,15 +3,21 @@
 #   docker build -f docker/Dockerfile --target server .
 #   docker build -f docker/Dockerfile --target worker --build-arg KIND=cuda .
 
-# Debian 12 has the Python that the toolchains need. ROCm's LLVM 22 is in bookworm-security.
+# For KIND=rocm, take debian:forky-slim. Debian 12's ROCm is too old for today's GPUs and drivers.
 ARG BASE_IMAGE=debian:bookworm-slim
+# An image whose /opt/rocm is to be used in place of Debian's ROCm. The stage `base` has it empty.
+ARG ROCM_IMAGE=base
 
 
 FROM ${BASE_IMAGE} AS base
 COPY docker/image/install-packages /usr/local/bin/
 # A new volume takes the owner of the folder that it is mounted on.
 RUN useradd --uid 10001 --user-group --no-create-home --home-dir /tmp tunehub \
- && install -d -o tunehub -g tunehub -m 700 /data /secrets/redis /secrets/workers
+ && install -d -o tunehub -g tunehub -m 700 /data /secrets/redis /secrets/workers \
+ && mkdir -p /opt/rocm
+
+
+FROM ${ROCM_IMAGE} AS rocm
 
 
 FROM base AS redis
@@ -26,9 +32,10 @@ CMD ["start-redis"]
 FROM base AS dependencies
 # The containers are read-only, so bytecode that is not compiled now is compiled at every start.
 ENV PATH=/opt/tunehub/bin:$PATH UV_COMPILE_BYTECODE=1 UV_LINK_MODE=copy UV_NO_CACHE=1
-RUN install-packages ca-certificates python3 python3-venv
+# A Python for which every pin of the toolchains has a wheel.
+RUN install-packages ca-certificates 'python3.13-venv|python3.12-venv|python3.11-venv'
 COPY pyproject.toml /src/
-RUN python3 -m venv /opt/tunehub \
+RUN $(ls /usr/bin/python3.1[123] | tail -n 1) -m venv /opt/tunehub \
  && pip install --no-cache-dir uv \
  && uv pip install --python /opt/tunehub -r /src/pyproject.toml
 
@@ -53,10 +60,10 @@ FROM dependencies AS worker
 ARG KIND=cpu
 COPY docker/packages/${KIND}.txt /src/packages.txt
 RUN xargs -a /src/packages.txt install-packages
+COPY --from=rocm /opt/rocm/ /opt/rocm/
 COPY . /src
 RUN uv pip install --python /opt/tunehub --no-deps /src
-# On a base with another Python, uv fetches the toolchain's, by default into root's own home.
-ENV TUNEHUB_KIND=${KIND} TUNEHUB_CACHE_DIR=/opt/cache UV_PYTHON_INSTALL_DIR=/opt/cache/python
+ENV TUNEHUB_KIND=${KIND} TUNEHUB_CACHE_DIR=/opt/cache
 RUN /src/docker/image/install-toolchain
 ENV TUNEHUB_HEALTH_FILE=/tmp/heartbeat
 USER 10001:10001

@@ -28,8 +28,14 @@ VARIABLES = {
     "TUNEHUB_JOIN_TOKEN": "",
     "COMPOSE_PROFILES": "",
 }
-GPU_TARGETS = {"cuda": "cuda -arch=sm_90", "rocm": "rocm -mcpu=gfx90a"}
-GPU_ENGINES = (("cuda", "autotvm"), ("cuda", "metaschedule"), ("rocm", "autotvm"))
+GPU_KINDS = ("cuda", "rocm")
+GPU_BUILDS = (
+    ("autotvm", "cuda -arch=sm_52"),
+    ("autotvm", "cuda -arch=sm_120"),
+    ("metaschedule", "cuda -arch=sm_90"),
+    ("autotvm", "rocm -mcpu=gfx942"),
+    ("autotvm", "rocm -mcpu=gfx1100"),
+)
 # Two operators, so that each of two workers has one to take.
 JOB = {
     "trials": 24,
@@ -190,7 +196,7 @@ def check_cluster() -> None:
 
 def build() -> None:
     # One at a time, so that each finds the layers that it shares with the one before.
-    for service in ("redis", "server", "worker", *(f"worker-{kind}" for kind in GPU_TARGETS)):
+    for service in ("redis", "server", "worker", *(f"worker-{kind}" for kind in GPU_KINDS)):
         print(f"Building {service}...", flush=True)
         compose("build", service)
 
@@ -209,8 +215,8 @@ def cluster() -> None:
 def doctor() -> None:
     # Not through compose, which refuses to start these services on a host with no such GPU.
     confined = ("--read-only", "--tmpfs=/tmp:exec", "--cap-drop=ALL", "--network=none")
-    for kind, engine in GPU_ENGINES:
-        target = GPU_TARGETS[kind]
+    for engine, target in GPU_BUILDS:
+        kind = target.split()[0]
         command = ("tunehub", "doctor", "--engine", engine, "--target", target, "--json")
         reply = docker("run", "--rm", *confined, f"{PROJECT}-worker-{kind}", *command, allow=1)
         builds = reply and json.loads(reply)["builds"]
