@@ -32,9 +32,9 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 
 # A host with no network has TuneHub installed already, and cannot make .venv.
-INSTALLED := $(dir $(shell command -v tunehub))
+INSTALLED := $(if $(wildcard .venv),,$(wildcard $(addsuffix python,$(dir $(shell command -v tunehub)))))
 gpu-checks: $(if $(INSTALLED),,.venv/installed-checks)
-	$(or $(INSTALLED),$(BIN)/)python -m benchmarks.gpu --target $(GPU) $(GPU_OPTIONS)
+	$(or $(INSTALLED),$(BIN)/python) -m benchmarks.gpu --target $(GPU) $(GPU_OPTIONS)
 
 .venv/installed-checks: .venv/installed
 	$(BIN)/uv pip install --quiet --python $(BIN)/python -c requirements-dev.txt psutil

@@ -86,7 +86,7 @@ def main() -> int:
         signal.signal(signal.SIGALRM, _on_alarm)
         signal.alarm(max(int(options.minutes * 60), 1))
     failed = _run(steps, results, path)
-    print(f"\n{face_model.table(results)}\n")
+    print("", *checks.remarks(results), "", face_model.table(results), "", sep="\n")
     remaining = [name for name in steps if name not in results and name not in failed]
     done = sum(name in results for name in everything)
     print(f"{done} of {len(everything)} steps are done, and {len(failed)} failed. See {path}.")

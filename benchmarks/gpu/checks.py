@@ -1,5 +1,6 @@
 """The steps that show whether TuneHub works on the GPU at all."""
 
+from collections import Counter
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ DOCTOR = "doctor"
 
 _USER_BUILD = Path(__file__).parents[2] / "tests/support/user_build.py"
 _TRIALS = 8
+_KEPT = {"template", "speedup", "checks", "failures", "reason"}
 _LAYERS = {
     "float32": [
         "conv2d:1x16x14x14,16x16x3x3,padding=1",
@@ -43,9 +45,11 @@ def _doctor(machine: Machine, engine: str, _: object) -> Any:
 
 def _operators(machine: Machine, dtype: str, _: object) -> Any:
     job, _ = machine.tune(dtype, *_LAYERS[dtype], trials=_TRIALS)
-    if doubtful := [w for w in job.workloads if "rejected" in w.failures or not w.speedup]:
+    if doubtful := [
+        w for w in job.workloads if {"rejected", "too_fast"} & {*w.failures} or not w.speedup
+    ]:
         raise Failed(" ".join(f"{w.label}: {w.failures}, {w.reason}" for w in doubtful))
-    return {w.label: [w.template, w.speedup, w.checks, w.failures] for w in job.workloads}
+    return {w.label: w.model_dump(include=_KEPT) for w in job.workloads}
 
 
 def _users_build(machine: Machine, results: dict[str, Any]) -> Any:
@@ -70,7 +74,21 @@ def _metaschedule(machine: Machine, results: dict[str, Any]) -> Any:
     _doctor(machine, "metaschedule", results)
     layers = _LAYERS["float32"][0], _LAYERS["float32"][-1]
     job, _ = machine.tune("metaschedule", *layers, engine="metaschedule", trials=64)
-    return {w.label: [w.speedup, w.checks, w.failures] for w in job.workloads}
+    # The one rejection of a healthy task is DLight's schedule, which cannot be a shape's record.
+    if any(w.failures.get("rejected", 0) > 1 or "too_fast" in w.failures for w in job.workloads):
+        raise Failed(str([w.failures for w in job.workloads]))
+    return {w.label: w.model_dump(include=_KEPT) for w in job.workloads}
+
+
+def remarks(results: dict[str, Any]) -> list[str]:
+    """What is no failure, and should be read all the same."""
+    found = {k: v for dtype in _LAYERS for k, v in results.get(f"check {dtype}", {}).items()}
+    sanitized = sum("sanitizer" in workload["checks"] for workload in found.values())
+    failures = sum((Counter(workload["failures"]) for workload in found.values()), Counter())
+    return [
+        f"A sanitizer passed {sanitized} of the {len(found)} checked operators' records.",
+        f"Their failed trials: {dict(failures) or 'none'}.",
+    ]
 
 
 def steps(machine: Machine) -> dict[str, Step]:

@@ -56,4 +56,7 @@ class Device(BaseModel):
         triple = target.get("mtriple") or ""
         if self.machine == "x86_64" and triple.startswith("x86_64-") and "linux" in triple:
             target = Target(target.kind, tuple(o for o in target.options if o[0] != "mtriple"))
+        # TVM assumes AMD's wavefronts of 64, and its reductions are then wrong on those of 32.
+        if self.kind == "rocm" and native.get("thread_warp_size") == "32":
+            return target.for_code().with_option("thread_warp_size", "32")
         return target.for_code()

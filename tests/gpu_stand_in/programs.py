@@ -48,7 +48,8 @@ def compile_cuda(source, output):
     for name, parameters in re.findall(
         r"__global__ void (?:\w+\([\d, ]+\) )?(\w+)\((.*)\) {", source
     ):
-        source += f'\nextern "C" const int {name}_parameters = {parameters.count(",") + 1};'
+        counts = f"{parameters.count(',') + 1}, {parameters.count('*')}"
+        source += f'\nextern "C" const int {name}_parameters[] = {{{counts}}};'
     level = "-O1" if len(source) < LONGEST_OPTIMISED else "-O0"
     options = ["-w", level, "-march=native", "-fno-strict-aliasing", "-fPIC", "-shared"]
     command = ["g++", *options, "-include", NATIVE / "cuda_on_host.h", "-xc++", "-", "-o", output]
@@ -57,7 +58,8 @@ def compile_cuda(source, output):
 
 def compile_ir(ir, output):
     for name, parameters in re.findall(r"^define .*amdgpu_kernel void @(\w+)\((.*)\)", ir, re.M):
-        ir += f"\n@{name}_parameters = constant i32 {parameters.count('ptr ')}"
+        count = parameters.count("ptr ")  # the operators that are tested take nothing else
+        ir += f"\n@{name}_parameters = constant [2 x i32] [i32 {count}, i32 {count}]"
     for pattern, replacement in IR_CHANGES.items():
         ir = re.sub(pattern, replacement, ir, flags=re.M)
     machine = ["-mtriple=x86_64-linux-gnu", "-mcpu=native", "-relocation-model=pic"]

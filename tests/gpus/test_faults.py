@@ -24,31 +24,36 @@ def outcomes(hub, job):
 
 
 def await_a_failed_round(hub, job):
-    def failures():
-        sql = "SELECT failures FROM tasks JOIN workloads ON task_id = tasks.id WHERE job_id = ?"
-        return hub.query(sql, job.id)[0][0]
+    def has_failed():
+        lines = hub.log("worker").splitlines()
+        return any(job.id in line and "is busy, full or failing" in line for line in lines)
 
-    until(failures)
+    until(has_failed)
+    until(lambda: "is busy, full or failing" in (hub.client.workers()[0].last_error or ""))
 
 
-@pytest.fixture(params=["busy", "full", "nearly full"])
+@pytest.fixture
 def trouble(request, hub):
-    """Nearly full, it has room for a layer's tensors and not for winograd's buffers."""
-    if request.param == "busy":
-        return hub.gpu.busy
-    return lambda: hub.gpu.with_free_memory(0 if request.param == "full" else 12_000)
+    return {
+        "busy": hub.gpu.busy,
+        "full": lambda: hub.gpu.with_free_memory(0),
+        # It has room for a layer's tensors, and not for winograd's buffers.
+        "nearly full": lambda: hub.gpu.with_free_memory(12_000),
+        "dropping every launch": lambda: hub.gpu.dropping("."),
+    }[request.param]
 
 
+@pytest.mark.parametrize("trouble", ["busy", "nearly full", "dropping every launch"], indirect=True)
 def test_a_busy_or_full_device_fails_the_round_and_no_config(hub, trouble):
     with trouble():
         job = hub.client.submit([new_layer("3x3")], trials=3)
         await_a_failed_round(hub, job)
-        until(lambda: "is busy, full or failing" in (hub.client.workers()[0].last_error or ""))
 
     assert hub.client.wait(job.id, timeout=300).state == "succeeded"
     assert outcomes(hub, job) == ["ok"] * 3
 
 
+@pytest.mark.parametrize("trouble", ["busy", "full", "dropping every launch"], indirect=True)
 def test_a_busy_or_full_device_withdraws_no_record(hub, trouble):
     layer = new_layer("3x3")
     first = hub.tune(layer, trials=2)
@@ -91,9 +96,9 @@ def test_a_dropped_launch_is_a_failed_trial(hub):
     ] * 2
 
 
-@pytest.mark.parametrize("stage", ["kernel ", "kernel_1 "])
+@pytest.mark.parametrize("stage", ["kernel threads=128", "kernel_1 "])
 def test_a_dropped_stage_of_winograd_is_a_failed_trial(hub, stage):
-    """Its last kernel still writes the output. A direct convolution has only the first name."""
+    """The transform of its input, or its product. Its last kernel still writes the output."""
     with hub.gpu.dropping(f"^candidate_{stage}"):
         job = hub.tune(new_layer("3x3"), trials=2)
 

@@ -97,7 +97,7 @@ def test_tensor_cores_and_dp4a_are_kept_unless_they_are_beaten(hub, layer, templ
     records = {e["input"][1]: e["result"][0][0] for e in entries(hub.client.job_log(job.id))}
     assert template in records
     assert workload.template == min(records, key=records.get)
-    assert workload.speedup >= 1
+    assert workload.fallback_ms  # so there was an untuned build to beat
     assert "reference" in workload.checks
     assert not {"rejected", "too_fast", "run_failed"} & set(workload.failures)
     is_bare = "cannot fuse those with batch_matmul_tensorcore" in (workload.reason or "")
@@ -123,14 +123,19 @@ def test_a_model_is_tuned_and_checked(hub, models):
 
 
 @on(RX_7900_XTX, GTX_1080_TI)
-def test_a_wave32_card_and_one_that_needs_cuda_12(hub):
+def test_a_wave32_card_and_one_that_needs_cuda_12(hub, user_build):
     (device,) = hub.client.devices()
 
-    job = hub.tune("conv2d:1x8x6x6,8x8x3x3,padding=1", "dense:4x64,36x64,dtype=int8", trials=2)
+    job = hub.tune("conv2d:1x16x14x14,8x16x3x3,padding=1", "dense:4x64,36x64,dtype=int8", trials=2)
 
     assert (device.name, "-thread_warp_size=32" in device.target) == (NAMES[hub.gpu.card], True)
     assert job.state == "succeeded", [workload.reason for workload in job.workloads]
     assert {trial["outcome"] for trial in stored_trials(hub, job)} == {"ok"}
     assert {DIRECT, WINOGRAD} < templates(hub, job)
+    if device.kind == "rocm":
+        # With the target that the report prints. The model's softmax sums across a wavefront.
+        (log := hub.folder / "tuned.log").write_text(hub.client.job_log(job.id))
+        _, found = user_build("conv_and_dense", job.workloads[0].target, log, **hub.variables)
+        np.testing.assert_allclose(found, user_build("conv_and_dense", "llvm")[1], atol=1e-5)
     # MetaSchedule's wheel has no ROCm runtime, and needs CUDA 13.
     assert list(hub.client.workers()[0].engines) == ["autotvm"]

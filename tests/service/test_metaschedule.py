@@ -22,14 +22,20 @@ LAYERS = ["conv2d:1x8x12x12,16x8x3x3,padding=1", "dense:4x96,40x96"]
 ENGINE = ["--engine", "metaschedule"]
 
 
-@pytest.fixture(scope="module", params=["cpu", "cuda"])
+on_both = pytest.mark.parametrize("hub", ["cpu", "cuda"], indirect=True)
+
+
+@pytest.fixture(scope="module")
 def hub(request, stand_in, tmp_path_factory):
-    variables = stand_in(RTX_3090).variables if request.param == "cuda" else {}
+    kind = getattr(request, "param", "cpu")
+    gpu = stand_in(RTX_3090) if kind == "cuda" else None
+    variables = gpu.variables if gpu else {}
     with contextlib.closing(Cluster(tmp_path_factory.mktemp("metaschedule"))) as cluster:
         cluster.start_server()
-        cluster.start_worker("--kind", request.param, *ENGINE, **variables)
-        cluster.kind, cluster.variables = request.param, variables
+        cluster.start_worker("--kind", kind, *ENGINE, **variables)
+        cluster.kind, cluster.variables = kind, variables
         yield cluster
+    assert not (gpu and gpu.events())
 
 
 @pytest.fixture
@@ -62,6 +68,7 @@ def untuned(lines):
     return re.sub(r"JSONDatabase\(.*", "MemoryDatabase()", lines)
 
 
+@on_both
 def test_a_model_goes_from_warnings_to_none(hub, models, relax_build):
     shutil.copy(models["mixed"], hub.folder)
 
@@ -81,6 +88,7 @@ def test_a_model_goes_from_warnings_to_none(hub, models, relax_build):
     assert all({"picked", "schedule", "memory"} < set(w.checks) for w in job.workloads)
 
 
+@on_both
 def test_records_of_shapes_serve_the_fused_operators_of_a_model(hub, relax_build):
     trials = 4 if hub.kind == "cpu" else 12
 

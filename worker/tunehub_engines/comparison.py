@@ -15,9 +15,13 @@ from tunehub_engines.reference import Array
 _SURE = 0.01
 _FEWEST_TURNS, _MOST_TURNS, _RACE_SECONDS = 9, 60, 30
 _FEWEST_LATE_TURNS = 3
-TURN_MS = 20
 # Of an output's largest value. Sums in another order differ by this much after many layers.
 _TOLERANCE, _HALF_PRECISION_TOLERANCE = 1e-3, 5e-2
+
+
+def turn_ms(kind: str) -> int:
+    """A GPU's clocks rise in the first few turns, which the median then leaves out."""
+    return 20 if kind == "cpu" else 100
 
 
 def outputs(untuned: Sequence[Array], tuned: Sequence[Array], half_precision: bool) -> Json:

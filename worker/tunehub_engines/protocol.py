@@ -64,7 +64,7 @@ class Program(TypedDict):
     tensors: list[Tensor]
     steps: list[Step]
     example: str | None
-    """The file of the `examples.Example` that it is checked with."""
+    """The file of the `programs.Example` that it is checked with."""
     constants: str | None
     """An .npz file of further inputs, which the compiler has worked out."""
 
@@ -133,7 +133,7 @@ class RunnerCalls(Protocol):
         """Serve tvm.rpc until this process is killed. Gives the port and the key."""
 
     def connect(self, port: int, key: str, on_host: bool) -> None:
-        """Have the calls below reach the device through that server."""
+        """Have the calls below reach the device through that server, and start its driver."""
 
     def measure(self, program: Program, best: float | None) -> float:
         """Seconds for one run. `best` is the time to beat. Refused if the kernel did not run."""
@@ -144,5 +144,5 @@ class RunnerCalls(Protocol):
     def check(self, program: Program) -> list[str]:
         """Run it on its example. Gives the checks that it passed, or refuses it."""
 
-    def run(self, program: Program, spare_bytes: int) -> None:
-        """Run it once, while so much more of the device's memory is taken."""
+    def run(self, program: Program) -> None:
+        """Run it once. Refused if it has no example, and did not write its output."""

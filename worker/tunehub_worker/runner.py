@@ -4,7 +4,6 @@ It also tells a failure of the device from a failure of the program that was run
 """
 
 import contextlib
-import math
 import re
 import tempfile
 from collections.abc import Callable
@@ -17,7 +16,6 @@ from tunehub_engines.protocol import Description, Program, RunnerCalls
 from tunehub_worker.processes.children import (
     Child,
     ChildError,
-    Crashed,
     DeviceFailed,
     Refused,
     TimedOut,
@@ -26,14 +24,12 @@ from tunehub_worker.processes.engine import PATIENT_SECONDS, Engine
 
 Result = TypeVar("Result")
 
-_CONNECT_SECONDS = 30
-_KNOWN_GOOD_SECONDS = 60
+_START_SECONDS = 120
 # Not a dense, which TVM 0.19 as it comes cannot build for ROCm.
 _KNOWN_GOOD = "conv2d:1x4x4x4,4x4x1x1"
 _CONNECTION_LOST = re.compile(r"kShutdown|kReturn|channel|socket", re.IGNORECASE)
+# How much a kernel needs cannot be known: a driver also reserves memory for each thread's stack.
 _OUT_OF_MEMORY = re.compile(r"out.?of.?memory|allocation.failure|bad_alloc", re.IGNORECASE)
-# Room for an operator's tensors and for winograd's buffers, with each value taken as four bytes.
-_BYTES_OF_ROOM_PER_VALUE = 32
 
 
 class DeviceUnavailable(TuneHubError):
@@ -54,10 +50,10 @@ class Runner:
         folder = self._open.enter_context(tempfile.TemporaryDirectory(prefix="tunehub-"))
         self._server = server = self.engine.fork()
         self._open.callback(server.kill, wait=True)
-        port, key = server.call(_CONNECT_SECONDS, RunnerCalls.start_server, folder)
+        port, key = server.call(_START_SECONDS, RunnerCalls.start_server, folder)
         session = self.engine.fork()
         self._open.callback(session.kill)
-        session.call(_CONNECT_SECONDS, RunnerCalls.connect, port, key, self.description["on_host"])
+        session.call(_START_SECONDS, RunnerCalls.connect, port, key, self.description["on_host"])
         return session
 
     def release(self) -> None:
@@ -71,12 +67,15 @@ class Runner:
             self._session = self._session or self._connect()
             return use(self._session)
         except BaseException as error:
+            server, session = self._server, self._session
             # An error inside a kernel's host code ends the session, and only the server knows why.
             lost = type(error) is ChildError and _CONNECTION_LOST.search(str(error))
-            last_words = self._server.last_words() if lost and self._server else None
+            crash = server.crash() if server and lost else None
             self.release()
-            if last_words:
-                raise Crashed(f"its process died, after printing: {last_words}") from None
+            if session is None and isinstance(error, ChildError):
+                raise DeviceFailed(crash or error) from None
+            if crash:
+                raise crash from None
             raise
 
     def _unavailable(self, error: ChildError) -> DeviceUnavailable:
@@ -85,51 +84,46 @@ class Runner:
             "End what else is using it, and submit the job again: its trials are kept."
         )
 
-    def prove(self, spare_bytes: int = 0) -> None:
+    def prove(self) -> None:
         """Raise DeviceUnavailable unless a known-good kernel runs, in a session of its own."""
         with tempfile.NamedTemporaryFile(prefix="tunehub-", suffix=".so") as library:
             Path(library.name).write_bytes(self._known_good_library)
             program = self._known_good | {"library": library.name}
             self.release()
             try:
-                self._attempt(
-                    lambda s: s.call(_KNOWN_GOOD_SECONDS, RunnerCalls.run, program, spare_bytes)
-                )
+                self._attempt(lambda s: s.call(_START_SECONDS, RunnerCalls.run, program))
             except ChildError as error:
                 raise self._unavailable(error) from None
             self.release()
 
-    def prove_after(self, error: ChildError, needed_bytes: int) -> None:
-        """A device that is nearly full has room for the known-good kernel, and no more."""
-        self.prove(needed_bytes if _OUT_OF_MEMORY.search(str(error)) else 0)
+    def prove_after(self, error: ChildError) -> None:
+        """Raise DeviceUnavailable if the error may be the device's doing."""
+        if _OUT_OF_MEMORY.search(str(error)):
+            raise self._unavailable(error) from None
+        self.prove()
 
-    def _use(self, use: Callable[[Child], Result], programs: list[Program]) -> Result:
-        """Raises ChildError only where the programs are to blame."""
-        values = max(sum(math.prod(t["shape"]) for t in p["tensors"]) for p in programs)
-        is_retry = False
-        while True:
-            try:
-                return self._attempt(use)
-            except ChildError as error:
-                if is_retry and isinstance(error, DeviceFailed):
-                    raise self._unavailable(error) from None
-                self.prove_after(error, values * _BYTES_OF_ROOM_PER_VALUE)
-                if is_retry or isinstance(error, Refused | TimedOut):
-                    raise
-            is_retry = True  # the first failure may have been someone else's doing
+    def _use(self, use: Callable[[Child], Result], is_retry: bool = False) -> Result:
+        """Raises ChildError only where the program is to blame."""
+        try:
+            return self._attempt(use)
+        except ChildError as error:
+            if is_retry and isinstance(error, DeviceFailed):
+                raise self._unavailable(error) from None
+            self.prove_after(error)
+            if is_retry or isinstance(error, Refused | TimedOut):
+                raise
+        return self._use(use, is_retry=True)  # the first failure may have been someone else's doing
 
     def measure(self, program: Program, best: float | None, limit: float) -> float:
-        return self._use(lambda s: s.call(limit, RunnerCalls.measure, program, best), [program])
+        return self._use(lambda s: s.call(limit, RunnerCalls.measure, program, best))
 
     def race(self, programs: list[Program], turns: int) -> list[float]:
-        return self._use(
-            lambda s: s.call(PATIENT_SECONDS, RunnerCalls.race, programs, turns), programs
-        )
+        return self._use(lambda s: s.call(PATIENT_SECONDS, RunnerCalls.race, programs, turns))
 
     def check(self, program: Program) -> list[str]:
         """In a new session, so that no other kernel's stray write can have spoilt anything."""
         self.release()
-        return self._use(lambda s: s.call(PATIENT_SECONDS, RunnerCalls.check, program), [program])
+        return self._use(lambda s: s.call(PATIENT_SECONDS, RunnerCalls.check, program))
 
     def close(self) -> None:
         self.release()

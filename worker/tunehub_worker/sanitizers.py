@@ -32,7 +32,7 @@ class _Sanitizer:
 
 
 def _compute_sanitizer(toolchain: Toolchain, log: str) -> _Sanitizer | None:
-    """The host's own if it has one, as that was installed with its driver."""
+    """The one on PATH comes first, so that a user can choose one that knows a newer GPU."""
     if program := shutil.which("compute-sanitizer"):
         command = [program]
     elif packaged := toolchain.find("nvidia/*/bin/compute-sanitizer"):
@@ -69,7 +69,7 @@ def passes(runner: Runner, program: Program) -> bool:
         child = spawn(command, engine.environment | sanitizer.variables, engine.watchdog)
         failure = ""
         try:
-            child.call(_SECONDS, RunnerCalls.run, program, 0)
+            child.call(_SECONDS, RunnerCalls.run, program)
         except ChildError as error:
             failure = str(error)
         finally:
@@ -80,8 +80,7 @@ def passes(runner: Runner, program: Program) -> bool:
         raise Refused(f"the sanitizer found: {found[0]}")
     if failure or sanitizer.all_clear not in report:
         said = " ".join(report.replace("=========", "").split())[:500]
-        logger.warning(
-            "The sanitizer gave no verdict: %s", said or failure or "it wrote no summary"
-        )
+        outcome = f"failed: {failure}" if failure else "ran"
+        logger.warning("The sanitizer gave no verdict: %s (the program %s)", said, outcome)
         return False
     return True

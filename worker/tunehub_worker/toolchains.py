@@ -148,9 +148,10 @@ def managed(
 ) -> Toolchain:
     """The pinned toolchain for an engine and a kind of device, installed on first use.
 
-    Of the versions of CUDA that would do, one that is installed already comes first.
+    An older CUDA that would do, and is installed already, saves installing the best.
     """
-    choices = [files for version in cuda if (files := requirements(engine, kind, version))]
+    offered = {version: files for version in cuda if (files := requirements(engine, kind, version))}
+    choices = [files for version, files in offered.items() if version <= next(iter(offered))]
     if not choices:
         lack = "needs CUDA 13: sm_75 and driver 580" if kind == "cuda" else f"has no {kind} runtime"
         raise ToolchainError(

@@ -240,8 +240,9 @@ DROP TABLE moved
 # batch_matmul, and any on a busy device. Those compete again at their task's next job.
 _CONFIRM_GPU_TASKS_AGAIN = """
 ALTER TABLE tasks ADD COLUMN records_note TEXT;
-UPDATE trials SET outcome = 'ok'
-WHERE outcome = 'rejected' AND task_id IN (SELECT id FROM tasks WHERE target LIKE 'cuda%')
+UPDATE trials SET outcome = 'ok', error = NULL
+WHERE outcome = 'rejected' AND seconds IS NOT NULL
+    AND task_id IN (SELECT id FROM tasks WHERE target LIKE 'cuda%')
     AND error NOT LIKE '%outputs are wrong%' AND error NOT LIKE 'it writes %'
     AND error NOT LIKE 'the sanitizer found%';
 UPDATE tasks SET confirmed_trial = NULL, note = NULL, (best_seconds, best_trial) = (

@@ -3,6 +3,7 @@
 #include <cuda_runtime_api.h>
 #include <dlfcn.h>
 
+#include <cstdlib>
 #include <cstring>
 #include <vector>
 
@@ -12,7 +13,11 @@ namespace {
 
 int current_device;
 
-cudaError_t Started() { return device::Start() ? cudaSuccess : cudaErrorInitializationError; }
+cudaError_t Started() {
+  static const char* visible = getenv("CUDA_VISIBLE_DEVICES");
+  if (visible && !strcmp(visible, "-1")) return cudaErrorNoDevice;
+  return device::Start() ? cudaSuccess : cudaErrorInitializationError;
+}
 
 cudaError_t InContext() {
   if (cudaError_t error = Started()) return error;
@@ -136,10 +141,10 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
                         unsigned block_x, unsigned block_y, unsigned block_z, unsigned, CUstream,
                         void** parameters, void**) {
   auto& kernel = *(device::Kernel*)function;
-  std::vector<void*> pointers;
-  for (int n = 0; n < kernel.parameters; n++) pointers.push_back(*(void**)parameters[n]);
+  std::vector<void*> values;
+  for (int n = 0; n < kernel.parameters; n++) values.push_back(*(void**)parameters[n]);
   Dim3 grid{grid_x, grid_y, grid_z}, block{block_x, block_y, block_z};
-  bool taken = block_z <= 64 && device::Launch(kernel, grid, block, pointers.data());
+  bool taken = block_z <= 64 && device::Launch(kernel, grid, block, values.data());
   return taken ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
 }
 

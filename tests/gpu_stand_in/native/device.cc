@@ -121,16 +121,17 @@ void* LoadModule(const void* binary) {
 
 Kernel* FindKernel(void* module, const char* name) {
   auto parameters = (const int*)dlsym(module, (std::string(name) + "_parameters").c_str());
-  return parameters ? new Kernel{name, dlsym(module, name), *parameters} : nullptr;
+  return parameters ? new Kernel{name, dlsym(module, name), parameters[0], parameters[1]} : nullptr;
 }
 
-bool Launch(const Kernel& kernel, Dim3 grid, Dim3 block, void* const* pointers) {
+bool Launch(const Kernel& kernel, Dim3 grid, Dim3 block, void* const* values) {
   unsigned threads = block.x * block.y * block.z;
   if (threads > kMaxThreads || grid.y > 65535 || grid.z > 65535) return false;
   std::vector<void*> arguments;
   for (int n = 0; n < kernel.parameters; n++) {
-    if (OnHost(pointers[n]) == pointers[n]) return false;
-    arguments.push_back(OnHost(pointers[n]));
+    bool is_pointer = n < kernel.pointers;
+    if (is_pointer && OnHost(values[n]) == values[n]) return false;
+    arguments.push_back(is_pointer ? OnHost(values[n]) : values[n]);
   }
   static Conditions conditions;
   if (!is_timing) conditions = Conditions();

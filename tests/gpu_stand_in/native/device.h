@@ -33,10 +33,11 @@ struct Kernel {
   std::string name;
   void* entry;
   int parameters;
+  int pointers;  // They come first.
 };
 Kernel* FindKernel(void* module, const char* name);
 // False if no GPU would take it.
-bool Launch(const Kernel& kernel, Dim3 grid, Dim3 block, void* const* pointers);
+bool Launch(const Kernel& kernel, Dim3 grid, Dim3 block, void* const* values);
 
 // The device's own clock, which goes on only while it works.
 struct Event {

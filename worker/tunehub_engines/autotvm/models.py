@@ -79,7 +79,7 @@ class _Build:
         executor.run()
         return executor
 
-    def seconds_by_workload(self, device: Any) -> dict[Any, float]:
+    def seconds_by_workload(self, device: Any, ms: int) -> dict[Any, float]:
         """What each workload takes of one run, with all its calls and what is fused to it."""
         graph, totals = self._graph, dict.fromkeys((w for w, _ in self.watch.used), 0.0)
         first, shapes, dtypes = graph["node_row_ptr"], graph["attrs"]["shape"][1], self.dtypes
@@ -90,7 +90,7 @@ class _Build:
                 tensors = [first[source] + output for source, output, _ in node["inputs"]]
                 tensors += range(first[number], first[number + 1])
                 arrays = [tvm.nd.array(np.ones(shapes[n], dtypes[n]), device) for n in tensors]
-                timed = self._library.time_evaluator(name, device, 1, 5, 1)(*arrays)
+                timed = self._library.time_evaluator(name, device, 1, 5, ms)(*arrays)
                 totals[self.watch.workload_of[name]] += min(timed.results) * calls.pop(name)
         return totals
 
@@ -122,8 +122,9 @@ def _read(path: str, shapes: Json) -> Any:
 def extract(setup: Setup, path: str, shapes: Json, target: str) -> Json:
     """Each workload for which an untuned build warns, and its seconds in one run of the model."""
     build = _Build(_read(path, shapes), target, "", f"{path}.so")
+    device, ms = tvm.device(setup.kind, setup.index), 1 if setup.kind == "cpu" else 20
     try:
-        seconds = build.seconds_by_workload(tvm.device(setup.kind, setup.index))
+        seconds = build.seconds_by_workload(device, ms)
     except tvm.TVMError:
         # A GPU can refuse to launch a fallback, and then tuning is all the more needed.
         seconds = dict.fromkeys((workload for workload, _ in build.watch.used), 0.0)
@@ -146,7 +147,10 @@ def check(setup: Setup, path: str, shapes: Json, target: str, log: str) -> Json:
     executors = untuned.start(device, inputs), tuned.start(device, inputs)
     half = any("float16" in dtype for dtype in untuned.dtypes)
     results = [[e.get_output(n).numpy() for n in range(e.get_num_outputs())] for e in executors]
-    timers = [e.module.time_evaluator("run", device, 1, 1, comparison.TURN_MS) for e in executors]
+    timers = [
+        e.module.time_evaluator("run", device, 1, 1, comparison.turn_ms(setup.kind))
+        for e in executors
+    ]
     return {
         "warnings": len({workload for workload, config in tuned.watch.used if config.is_fallback}),
         "untuned_warnings": len({workload for workload, _ in untuned.watch.used}),

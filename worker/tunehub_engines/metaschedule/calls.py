@@ -30,12 +30,14 @@ class Calls(EngineCalls):
     def build(
         self, operator: Json, key: Json, config: Json, target: str, limits: Json, path: str
     ) -> Program:
+        cuda.hide_gpus()
         # The target holds the device's limits, and the sketch is held to them.
         return self._candidates.build(operator, key, config, target, path)
 
     def build_record(
         self, operator: Json, key: Json, config: Json, target: str, fused: bool, path: str
     ) -> BuiltRecord:
+        cuda.hide_gpus()
         return self._records.build(operator, key, config, target, fused, path)
 
     def extract_model(self, path: str, shapes: Json, target: str) -> Json:

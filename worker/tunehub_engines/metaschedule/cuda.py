@@ -21,6 +21,11 @@ def provide_toolkit() -> None:
     os.environ["TVM_CUDA_NVRTC_EXTRA_OPTS"] = f"--no-cache -I{_TOOLKIT}/include/cccl"
 
 
+def hide_gpus() -> None:
+    """For a process that only builds. Freeing a module would open a context on the device."""
+    os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
+
+
 def compile_without_driver() -> None:
     """With no driver TVM keeps a kernel's source uncompiled, and any build would seem to work."""
     import tvm

@@ -34,7 +34,9 @@ def _read(path: str, shapes: Json) -> Any:
 
 def _tasks(module: Any, target: Any) -> list[Any]:
     """One for each different function that a database is asked for."""
-    return list(ms.relax_integration.extract_tasks(functions.lowered(module, target), target))
+    tasks = ms.relax_integration.extract_tasks(functions.lowered(module, target), target)
+    # On a GPU, TVM brings finished kernels of its own for a few operators, such as cumsum.
+    return [task for task in tasks if not task.dispatched[0]["main"].attrs.get("tirx.is_scheduled")]
 
 
 def _kernel(task: Any) -> Json:
@@ -120,7 +122,9 @@ def check(setup: Setup, path: str, shapes: Json, target: str, log: Json) -> Json
     ]
     untuned, tuned = (_arrays(machine["main"](*inputs)) for machine in machines)
     half = any("float16" in dtype for k in kernels for _, dtype in functions.signature(k))
-    timers = [m.time_evaluator("main", device, 1, 1, comparison.TURN_MS) for m in machines]
+    timers = [
+        m.time_evaluator("main", device, 1, 1, comparison.turn_ms(setup.kind)) for m in machines
+    ]
     return {
         "warnings": len(missing),
         "untuned_warnings": len(kernels),

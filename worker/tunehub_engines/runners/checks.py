@@ -79,6 +79,9 @@ def run(runner: Runner, program: Program) -> None:
         values = inputs.get(tensor["name"], np.zeros(tensor["shape"], tensor["dtype"]))
         arrays.append(runner.upload(values.reshape(tensor["shape"]).astype(tensor["dtype"])))
     _execute(runner, program, arrays)
+    if not program["example"]:
+        function = runner.load(program["library"])[program["steps"][0]["function"]]
+        require_output(runner, function, arrays, factors=[])
 
 
 def check(runner: Runner, program: Program) -> list[str]:

@@ -34,6 +34,8 @@ class Session:
     def connect(self, port: int, key: str, on_host: bool) -> None:
         self._runner = rpc.RpcRunner(port, key, self._kind, self._index)
         self._timer = Timer(self._runner, self._kind, on_host)
+        # Starting a driver can take many seconds, which no candidate's time limit allows for.
+        self._runner.upload(np.zeros(1, "uint8"))
 
     def measure(self, program: Program, best: float | None) -> float:
         return self._timer.measure(program, best)
@@ -44,7 +46,5 @@ class Session:
     def check(self, program: Program) -> list[str]:
         return checks.check(self._runner, program)
 
-    def run(self, program: Program, spare_bytes: int) -> None:
-        spare = self._runner.upload(np.zeros(spare_bytes, "uint8")) if spare_bytes else None
+    def run(self, program: Program) -> None:
         checks.run(self._runner, program)
-        del spare

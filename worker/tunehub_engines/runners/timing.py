@@ -10,12 +10,12 @@ from typing import Any, List, Tuple
 
 import numpy as np
 
-from tunehub_engines.protocol import Program, Tensor
+from tunehub_engines.protocol import Program, Step, Tensor
 from tunehub_engines.reference import harmless_values
 from tunehub_engines.runners import Runner, checks
 
-_Calls = List[Tuple[Any, str, List[Any]]]
-"""The module, the function's name and the arguments of each step that is timed."""
+_Calls = List[Tuple[Any, Step, List[Any]]]
+"""Each step that is timed, with its module and its arguments."""
 
 _CLEARLY_SLOW = 2.5
 _CLOSE = 1.15
@@ -66,7 +66,7 @@ class Timer:
         return [
             (
                 module,
-                step["function"],
+                step,
                 [self._argument(n, tensors[number]) for n, number in enumerate(step["tensors"])],
             )
             for step in program["steps"]
@@ -74,10 +74,11 @@ class Timer:
         ]
 
     def _time(self, calls: _Calls, repeat: int, ms: int) -> float:
+        device = self._runner.device
         # Disturbances only ever add time, so the least of the repeats is the steadiest figure.
         seconds: float = sum(
-            min(module.time_evaluator(name, self._runner.device, 1, repeat, ms)(*arguments).results)
-            for module, name, arguments in calls
+            min(module.time_evaluator(step["function"], device, 1, repeat, ms)(*arguments).results)
+            for module, step, arguments in calls
         )
         self._last_used = time.monotonic()
         return seconds
@@ -90,7 +91,7 @@ class Timer:
 
     def _time_if_clearly_slow(self, calls: _Calls, best: float) -> float | None:
         """One run decides on a CPU. A GPU's first run also loads or compiles the kernel."""
-        functions = [(module[name], arguments) for module, name, arguments in calls]
+        functions = [(module[step["function"]], arguments) for module, step, arguments in calls]
         start = time.perf_counter()
         for function, arguments in functions:
             function(*arguments)
@@ -110,10 +111,10 @@ class Timer:
         seconds = self._time(calls, repeat=3, ms=self._ms.quick)
         if best is None or seconds < _CLOSE * best:
             seconds = min(seconds, self._time(calls, 5 if seconds < 0.01 else 2, self._ms.close))
-            if not self._is_cpu:
-                timed = (step for step in program["steps"] if step["timed"])
-                for (module, name, arguments), step in zip(calls, timed):
-                    checks.require_output(self._runner, module[name], arguments, step["factors"])
+            for module, step, arguments in [] if self._is_cpu else calls:
+                checks.require_output(
+                    self._runner, module[step["function"]], arguments, step["factors"]
+                )
         return seconds
 
     def race(self, programs: list[Program], turns: int) -> list[float]:

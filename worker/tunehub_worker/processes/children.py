@@ -37,6 +37,10 @@ class Crashed(ChildError):
     """The child died."""
 
 
+class DiedInSilence(Crashed):
+    """As a process does that is killed from outside, for want of memory perhaps."""
+
+
 class TimedOut(ChildError):
     """The child took too long, and was killed."""
 
@@ -108,9 +112,9 @@ class Child:
         except OSError:
             chunk = b""
         if not chunk:
-            last_words = self.last_words()
+            crash = self.crash()
             self.kill()
-            raise Crashed(f"its process died{last_words and f', after printing: {last_words}'}")
+            raise crash
         self._received += chunk
 
     def call(
@@ -125,11 +129,14 @@ class Child:
         result: Result = self.receive()
         return result
 
-    def last_words(self) -> str:
+    def crash(self) -> Crashed:
+        """The error for its death, or that of one of its forks."""
         descriptor = self.output.fileno()
         start = max(os.fstat(descriptor).st_size - _LAST_WORDS_BYTES, 0)
         printed = os.pread(descriptor, _LAST_WORDS_BYTES, start).decode(errors="replace")
-        return cause_of(printed)[-_LAST_WORDS_CHARACTERS:]
+        if last_words := cause_of(printed)[-_LAST_WORDS_CHARACTERS:]:
+            return Crashed(f"its process died, after printing: {last_words}")
+        return DiedInSilence("its process died")
 
     def signal(self, number: int) -> None:
         if self.alive and self.pid is not None:

@@ -10,7 +10,14 @@ from tunehub_core.rounds import RoundResult
 from tunehub_core.trials import Candidate
 from tunehub_engines.protocol import EngineCalls
 from tunehub_worker import sanitizers
-from tunehub_worker.processes.children import Child, ChildError, Crashed, TimedOut, wait_for_any
+from tunehub_worker.processes.children import (
+    Child,
+    ChildError,
+    Crashed,
+    DiedInSilence,
+    TimedOut,
+    wait_for_any,
+)
 from tunehub_worker.processes.engine import PATIENT_SECONDS
 from tunehub_worker.rounds.context import Context
 from tunehub_worker.rounds.verdict import Finalist, Verdict
@@ -24,8 +31,8 @@ _RACE_TURNS = 7
 class _Confirmation:
     def __init__(self, context: Context) -> None:
         self._context, self._runner, self._task = context, context.runner, context.round.task
-        self._templates = {template.name: template for template in self._task.templates}
         self._verdict = Verdict(context.round)
+        self._templates = self._verdict.templates
         good = (t for t in context.round.trials if t.outcome == "ok" and t.seconds)
         scored = ((self._verdict.cost(t.candidate, t.seconds or 0), t.candidate) for t in good)
         self._standings = sorted(scored, key=lambda pair: pair[0])
@@ -119,8 +126,10 @@ class _Confirmation:
 
     def _untuned(self, fused: bool) -> Finalist:
         self._verify([untuned := Finalist(None)], fused)
-        if isinstance(untuned.failure, TimedOut):
-            # It may well work, given longer, and then a record would have to beat it.
+        if isinstance(untuned.failure, TimedOut) or (
+            not untuned.built and isinstance(untuned.failure, DiedInSilence)
+        ):
+            # It may well work, another time, and then a record would have to beat it.
             raise ChildError(f"The untuned build could not be timed: {untuned.error}.")
         return untuned
 

@@ -63,5 +63,5 @@ def run(spec: ModelRound, runner: Runner, link: Link, watchdog: Watchdog) -> Rou
         except Refused:
             raise
         except ChildError as error:
-            runner.prove_after(error, needed_bytes=2 * path.stat().st_size)
+            runner.prove_after(error)
             raise _explained(error) from None

@@ -93,7 +93,9 @@ class _Search:
         if self._context.watchdog.draining or self._is_late():
             self._wants_more = False
             self._waiting.clear()
-        while self._waiting and len(self._building) < self._context.builders:
+        # Many builders outrun one GPU, and all that they have built is measured, however late.
+        room = min(self._context.builders, 2 * self._context.builders - len(self._built))
+        while self._waiting and len(self._building) < room:
             self._start_build(self._waiting.popleft())
         if self._wants_more and not self._proposing and len(self._waiting) < self._context.builders:
             self._proposing = self._context.searcher.ask(self._question())

@@ -30,12 +30,12 @@ class Finalist:
 class Verdict:
     def __init__(self, round_: Round) -> None:
         self._round = round_
-        self._templates = {template.name: template for template in round_.task.templates}
+        self.templates = {template.name: template for template in round_.task.templates}
         self.fallback = Space(round_.task.templates[0]).fallback()
 
     def cost(self, candidate: Candidate, seconds: float) -> float:
         """Its time, with what its changes of layout add to a model's."""
-        return seconds * layouts.handicap(self._templates[candidate.template], candidate.config)
+        return seconds * layouts.handicap(self.templates[candidate.template], candidate.config)
 
     def _records(self, finalists: list[Finalist], baseline: Finalist) -> list[Record]:
         """The fastest of each template. The default template's must beat the baseline."""
@@ -66,7 +66,7 @@ class Verdict:
         return [
             f"No config of {name} passed, so the log has no record of it: {reason.rstrip('.')}."
             for name, reason in reasons.items()
-            if name not in sound and self._templates[name].knobs
+            if name not in sound and self.templates[name].knobs
         ]
 
     def result(self, finalists: list[Finalist], baseline: Finalist, fused: bool) -> RoundResult:
@@ -98,12 +98,13 @@ class Verdict:
         else:
             cause = "No config beats TVM's fallback, and that one fails as a record"
             result.error = f"{cause}: {of_fallback[0]}"
-            # Rejecting what is published withdraws it.
+            # Rejecting what is published withdraws it. It stays where the fallback was built and
+            # failed a check, as an untuned build would then be wrong too.
             rejected = [rejection.candidate for rejection in rejections]
             result.rejections += [
                 Rejection(candidate=record.candidate, reason="it is slower than the untuned kernel")
                 for record in self._round.records
-                if record.candidate not in rejected
+                if record.candidate not in rejected and not finalists[0].built
             ]
         result.permanent = True
         return result
