@@ -5,12 +5,12 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, BinaryIO, Self, TypeVar
+from typing import Any, BinaryIO, Self
 from urllib.parse import quote
 
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 
-from tunehub import _databases, _models
+from tunehub import _files, _models
 from tunehub._errors import ServerUnavailable
 from tunehub._http import Connection
 from tunehub._settings import Settings
@@ -21,8 +21,7 @@ from tunehub_core.log_reading.report import extend
 from tunehub_core.messages import DeviceStatus, Job, JobRequest, JobSummary, Page, WorkerStatus
 from tunehub_core.operators import Operator
 
-Model = TypeVar("Model", bound=BaseModel)
-
+TIMEOUT_SECONDS = 60
 _POLL_SECONDS = 0.2
 _SLOWEST_POLL_SECONDS = 1.0
 # A server that restarts goes on with its jobs, so waiting outlasts this long an absence.
@@ -42,7 +41,11 @@ class Client:
     """A TuneHub server. `server` and `token` default to TUNEHUB_SERVER and TUNEHUB_TOKEN."""
 
     def __init__(
-        self, server: str | None = None, *, token: str | None = None, timeout: float = 60
+        self,
+        server: str | None = None,
+        *,
+        token: str | None = None,
+        timeout: float = TIMEOUT_SECONDS,
     ) -> None:
         settings = Settings.load(server=server, token=token)
         if not settings.server:
@@ -57,17 +60,6 @@ class Client:
 
     def close(self) -> None:
         self._connection.close()
-
-    def _fetch(self, model: type[Model], method: str, path: str, **options: Any) -> Model:
-        try:
-            return model.model_validate_json(
-                self._connection.request(method, path, **options).content
-            )
-        except ValidationError:
-            raise ServerUnavailable(
-                f"The answer of {self._connection.address} is not one that this client knows. "
-                "Check the address, or upgrade TuneHub."
-            ) from None
 
     def submit(
         self,
@@ -116,16 +108,17 @@ class Client:
     def _submit(self, request: JobRequest, idempotency_key: str | None = None) -> Job:
         body = request.model_dump_json(exclude_none=True).encode()
         headers = {"Idempotency-Key": idempotency_key} if idempotency_key else {}
-        return self._fetch(Job, "POST", "/v1/jobs", body=body, headers=headers)
+        return self._connection.fetch(Job, "POST", "/v1/jobs", body=body, headers=headers)
 
     def job(self, job_id: str) -> Job:
-        return self._fetch(Job, "GET", _path("jobs", job_id))
+        return self._connection.fetch(Job, "GET", _path("jobs", job_id))
 
     def jobs(self) -> Iterator[JobSummary]:
         """Every job, the newest first, fetched page by page as you iterate."""
-        before = None
+        before: str | None = None
         while True:
-            page = self._fetch(Page[JobSummary], "GET", "/v1/jobs", query={"before": before})
+            query = {"before": before}
+            page = self._connection.fetch(Page[JobSummary], "GET", "/v1/jobs", query=query)
             yield from page.items
             if not (before := page.next):
                 return
@@ -167,7 +160,7 @@ class Client:
 
     def cancel(self, job_id: str) -> Job:
         """What was measured is kept."""
-        return self._fetch(Job, "POST", _path("jobs", job_id, "cancel"))
+        return self._connection.fetch(Job, "POST", _path("jobs", job_id, "cancel"))
 
     def job_log(self, job_id: str, *, target: str | None = None, all_trials: bool = False) -> str:
         """The job's records as an AutoTVM log. `target` chooses, if the job has several."""
@@ -183,7 +176,7 @@ class Client:
         """Write a MetaSchedule job's database into a folder. Gives the number of records."""
         path = _path("jobs", job_id, "log")
         answer = self._connection.request("GET", path, query={"target": target})
-        return _databases.unpack(answer.content, Path(folder))
+        return _files.unpack_database(answer.content, Path(folder))
 
     def device_log(self, device: str, *, target: str | None = None) -> str:
         """The best record of every workload on a device, or of those tuned for `target`."""
@@ -200,7 +193,7 @@ class Client:
         """Write a device's MetaSchedule database into a folder. Gives the number of records."""
         query = {"engine": "metaschedule", "target": target, "tvm_version": tvm_version}
         answer = self._connection.request("GET", _path("logs", device), query=query)
-        return _databases.unpack(answer.content, Path(folder))
+        return _files.unpack_database(answer.content, Path(folder))
 
     def import_log(
         self, path: str | os.PathLike[str], *, device: str | None = None
@@ -218,15 +211,15 @@ class Client:
         report = ImportReport()
         options = {"query": {"device": device}, "content_type": "text/plain"}
         for before, piece in pieces(iter(partial(stream.read, _PIECE_BYTES), b""), _PIECE_BYTES):
-            part = self._fetch(ImportReport, "POST", "/v1/logs", body=piece, **options)
+            part = self._connection.fetch(ImportReport, "POST", "/v1/logs", body=piece, **options)
             extend(report, part, before)
         return report
 
     def devices(self) -> list[DeviceStatus]:
-        return self._fetch(Page[DeviceStatus], "GET", "/v1/devices").items
+        return self._connection.fetch(Page[DeviceStatus], "GET", "/v1/devices").items
 
     def workers(self) -> list[WorkerStatus]:
-        return self._fetch(Page[WorkerStatus], "GET", "/v1/workers").items
+        return self._connection.fetch(Page[WorkerStatus], "GET", "/v1/workers").items
 
 
 def _path(*parts: str) -> str:

@@ -11,8 +11,9 @@ import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from tunehub._client import Client
+from tunehub._client import TIMEOUT_SECONDS, Client
 from tunehub._errors import ServerUnavailable
+from tunehub._settings import Settings
 from tunehub_core.errors import TuneHubError
 
 _POLL_SECONDS = 0.05
@@ -107,3 +108,14 @@ def embedded(data_dir: Path, workers: Sequence[Sequence[str]] = ()) -> Iterator[
         yield stack
     finally:
         stack.stop()
+
+
+@contextlib.contextmanager
+def connect(settings: Settings, timeout: float = TIMEOUT_SECONDS) -> Iterator[Client]:
+    """A client of the named server, or of a private one with no workers on the local store."""
+    if settings.server:
+        with Client(settings.server, token=settings.secret("token"), timeout=timeout) as client:
+            yield client
+    else:
+        with embedded(settings.data_dir) as stack:
+            yield stack.client

@@ -3,12 +3,15 @@
 import contextlib
 import re
 from collections.abc import Iterator
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TypeVar
 
 import httpx
+from pydantic import BaseModel, ValidationError
 
 from tunehub._errors import RequestError, ServerUnavailable
 from tunehub_core.errors import InputError
+
+Model = TypeVar("Model", bound=BaseModel)
 
 _LOOPBACK = {"localhost", "127.0.0.1", "::1"}
 
@@ -53,6 +56,15 @@ class Connection:
                 method, path, params=parameters, content=body, headers=headers
             )
         return self._checked(response)
+
+    def fetch(self, model: type[Model], method: str, path: str, **options: Any) -> Model:
+        try:
+            return model.model_validate_json(self.request(method, path, **options).content)
+        except ValidationError:
+            raise ServerUnavailable(
+                f"The answer of {self.address} is not one that this client knows. "
+                "Check the address, or upgrade TuneHub."
+            ) from None
 
     def download(self, path: str) -> Iterator[bytes]:
         """A body that is too large to hold, piece by piece."""

@@ -10,7 +10,6 @@ from typing import Any, BinaryIO
 
 from pydantic import ValidationError
 
-from tunehub._errors import ServerUnavailable
 from tunehub._http import Connection
 from tunehub_core import limits
 from tunehub_core.errors import InputError, describe_invalid
@@ -62,7 +61,8 @@ def upload(
     except ValidationError as error:
         raise InputError(f"{describe_invalid(error.errors())}.") from None
     with _opened(path) as file:
-        answer = connection.request(
+        return connection.fetch(
+            Job,
             "POST",
             "/v1/models",
             query=query.model_dump(),
@@ -70,10 +70,3 @@ def upload(
             content_type="application/octet-stream",
             headers={"Idempotency-Key": idempotency_key} if idempotency_key else {},
         )
-    try:
-        return Job.model_validate_json(answer.content)
-    except ValidationError:
-        raise ServerUnavailable(
-            f"The answer of {connection.address} is not one that this client knows. "
-            "Check the address, or upgrade TuneHub."
-        ) from None

@@ -1,13 +1,11 @@
 """Fetches the shared log for a target, and keeps a copy for when the server is away."""
 
-import contextlib
 import logging
-import secrets
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 
-from tunehub._client import Client
-from tunehub._embedded import ChildGaveUp, embedded
+from tunehub import _files
+from tunehub._embedded import ChildGaveUp, connect
 from tunehub._errors import RequestError, ServerUnavailable
 from tunehub._settings import Settings
 from tunehub_core.errors import InputError
@@ -43,27 +41,12 @@ def choose_device(devices: list[DeviceStatus], target: Target) -> str | None:
     return fitting[0].name if fitting else None
 
 
-@contextlib.contextmanager
-def _connect(settings: Settings) -> Iterator[Client]:
-    if settings.server:
-        token = settings.secret("token")
-        with Client(settings.server, token=token, timeout=PATIENCE_SECONDS) as client:
-            yield client
-    else:
-        with embedded(settings.data_dir) as stack:
-            yield stack.client
-
-
 def _keep(path: Path, log: str) -> None:
-    # Builds run side by side, and one cut-off line would fail TVM's whole load.
-    partial = path.with_suffix(f".{secrets.token_hex(8)}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        partial.write_text(log)
-        partial.replace(path)
+        # Builds run side by side, and one cut-off line would fail TVM's whole load.
+        _files.replace({path: log.encode()})
     except OSError as error:
-        with contextlib.suppress(OSError):
-            partial.unlink()
         logger.warning(
             "Cannot keep a copy of the shared log in %s (%s). Set TUNEHUB_CACHE_DIR.",
             path.parent,
@@ -86,7 +69,7 @@ def shared_log(settings: Settings, target: Target, device: str | None) -> tuple[
     source = settings.server or str(settings.data_dir.absolute())
     path = settings.cache_dir / "logs" / f"{digest([source, str(target), device])}.log"
     try:
-        with _connect(settings) as client:
+        with connect(settings, PATIENCE_SECONDS) as client:
             device = device or choose_device(client.devices(), target)
             log = client.device_log(device, target=str(target)) if device else ""
     except (ServerUnavailable, RequestError, ChildGaveUp) as error:

@@ -6,7 +6,8 @@ from typing import Annotated
 
 import typer
 
-from tunehub._cli import files, options
+from tunehub import _files
+from tunehub._cli import options
 from tunehub._cli.console import print_json, stderr, stdout
 from tunehub._cli.usage import TOPHUB_NOTE
 from tunehub._client import Client
@@ -57,7 +58,7 @@ def pull(
         descriptor = engine_named(client.job(job).engine) if job else asked
         if descriptor.output == "database":
             log, output = "", output or Path(descriptor.default_output)
-            files.check_writable(output, folder=True)
+            _files.check_writable(output, folder=True)
             records = (
                 client.device_database(device, output, target=target, tvm_version=tvm_version)
                 if device
@@ -65,7 +66,7 @@ def pull(
             )
         else:
             if output:
-                files.check_writable(output)
+                _files.check_writable(output)
             log = (
                 client.device_log(device, target=target)
                 if device
@@ -77,7 +78,7 @@ def pull(
             f"{device or f'Job {job}'} has no such records yet, so nothing was written."
         )
     if output and log:
-        files.write(output, log)
+        _files.write_log(output, log)
     if output:
         stderr.print(f"Wrote {records} records to {output}.{f' {TOPHUB_NOTE}' if log else ''}")
     if json:

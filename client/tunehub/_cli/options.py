@@ -1,14 +1,13 @@
 """Options that several commands share, and the server that they lead to."""
 
-import contextlib
-from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from tunehub import _embedded
 from tunehub._client import Client
-from tunehub._embedded import embedded
 from tunehub._settings import Settings
 
 Inputs = Annotated[
@@ -46,13 +45,5 @@ Engine = Annotated[
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
-@contextlib.contextmanager
-def connect(server: str | None, data_dir: Path | None) -> Iterator[Client]:
-    """A client of the named server, or of a private one with no workers on the local store."""
-    settings = Settings.load(server=server, data_dir=data_dir)
-    if settings.server:
-        with Client(settings.server) as client:
-            yield client
-    else:
-        with embedded(settings.data_dir) as stack:
-            yield stack.client
+def connect(server: str | None, data_dir: Path | None) -> AbstractContextManager[Client]:
+    return _embedded.connect(Settings.load(server=server, data_dir=data_dir))

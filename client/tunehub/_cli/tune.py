@@ -9,8 +9,8 @@ from typing import Annotated
 
 import typer
 
-from tunehub import _models
-from tunehub._cli import files, local, options, report, usage
+from tunehub import _files, _models
+from tunehub._cli import local, options, report, usage
 from tunehub._cli.console import print_json, stderr, stdout
 from tunehub._cli.inputs import model_among, read_inputs
 from tunehub._client import Client, job_request
@@ -91,7 +91,7 @@ def _download(client: Client, job: Job, output: Path) -> dict[str, Path]:
         if engine_named(job.engine).output == "database":
             client.job_database(job.id, paths[target], target=target)
         else:
-            files.write(paths[target], client.job_log(job.id, target=target))
+            _files.write_log(paths[target], client.job_log(job.id, target=target))
     return paths
 
 
@@ -131,7 +131,7 @@ def tune(
     descriptor = engine_named(DEFAULT_ENGINE if engine is None else engine)
     output = output or Path(descriptor.default_output)
     if not detach:
-        files.check_writable(output, folder=descriptor.output == "database")
+        _files.check_writable(output, folder=descriptor.output == "database")
     request = _request(
         inputs,
         shapes or [],
