@@ -6,7 +6,7 @@ from typing import Annotated, Any, Generic, Literal, Self, TypeVar
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, computed_field
 
 from tunehub_core import limits
-from tunehub_core.build_output import Finding, current_operator
+from tunehub_core.build_output import Finding, Remark, current_operator
 from tunehub_core.devices import Device, DeviceName, TargetText
 from tunehub_core.keys import Key
 from tunehub_core.operators import Operator, Tunable
@@ -80,19 +80,9 @@ class NamedWorkload(BaseModel):
 
     @classmethod
     def of(cls, finding: Finding) -> Self:
-        target = finding.target and str(finding.target)
-        if finding.operator is None:
-            label = ascii(finding.key)[:_LABEL_CHARACTERS]
-            return cls(line=finding.line, label=label, target=target, reason=finding.reason)
-        return cls(
-            line=finding.line,
-            label=finding.operator.label[:_LABEL_CHARACTERS],
-            target=target,
-            operator=finding.operator,
-            key=finding.key,
-            printed_key=finding.printed_key,
-            printed_target=finding.printed_target,
-        )
+        fields = vars(finding) | {"target": finding.target and str(finding.target)}
+        label = finding.operator.label if finding.operator else ascii(fields.pop("key"))
+        return cls(**fields, label=label[:_LABEL_CHARACTERS])
 
 
 class JobRequest(JobOptions):
@@ -105,13 +95,6 @@ class JobRequest(JobOptions):
         max_length=5 * limits.WORKLOADS_PER_JOB,
         description="Build output that the client has read itself, so as not to send all of it.",
     )
-
-
-class Remark(BaseModel):
-    """Something to know about the input."""
-
-    line: int | None = None
-    message: str
 
 
 class Workload(BaseModel):

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, AliasChoices, BaseModel, Field
+from pydantic import AliasChoices, BaseModel, Field
 
 from tunehub_core.devices import Device
 from tunehub_core.messages import ModelCheck
@@ -123,16 +123,10 @@ class Rejection(BaseModel):
     reason: str = Field(max_length=4000)
 
 
-def _named(template: Template) -> Template:
-    if not template.key or not isinstance(template.key[0], str):
-        raise ValueError("a template's key starts with its name")
-    return template
-
-
 class RoundResult(BaseModel):
     """How a round ended. An empty one only hands the task back."""
 
-    templates: list[Annotated[Template, AfterValidator(_named)]] = []
+    templates: list[Template] = []
     plan_seconds: Seconds | None = None
     exhausted: bool = Field(False, description="Whether no config is left to try.")
     records: list[Record] = []

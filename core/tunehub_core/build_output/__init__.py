@@ -1,10 +1,9 @@
 """Reads the workloads out of what TVM printed during a build, in any version and any state."""
 
-from tunehub_core.build_output.defaults import default_key
 from tunehub_core.build_output.findings import Finding, Reading, Remark
 from tunehub_core.build_output.reader import read_build_output
 from tunehub_core.build_output.rewritten_keys import original_key
-from tunehub_core.build_output.templates import operator_of
+from tunehub_core.build_output.templates import default_key, operator_of
 from tunehub_core.build_output.versions import current_key, current_operator
 
 __all__ = [

@@ -4,14 +4,16 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from tunehub_core.build_output.defaults import default_key, fits
+from pydantic import BaseModel
+
 from tunehub_core.build_output.legacy import is_legacy
 from tunehub_core.build_output.printed_targets import safe_in_a_log
 from tunehub_core.build_output.rewritten_keys import original_key
-from tunehub_core.build_output.templates import operator_of
+from tunehub_core.build_output.templates import default_key, operator_of
 from tunehub_core.build_output.versions import current_key
 from tunehub_core.errors import InputError
 from tunehub_core.operators import Operator, TemplateCall
+from tunehub_core.operators.backends import fits
 from tunehub_core.targets import Target, parse_target
 
 
@@ -33,11 +35,10 @@ class Finding:
     """The target as the user's own TVM printed it, where that TVM needs it spelt so."""
 
 
-@dataclass(frozen=True)
-class Remark:
-    """Something the user should know about the text. `line` is None if it concerns all of it."""
+class Remark(BaseModel):
+    """Something to know about the input."""
 
-    line: int | None
+    line: int | None = None  # None if it concerns all of the text
     message: str
 
 

@@ -9,7 +9,6 @@ from tunehub_core import limits
 from tunehub_core.blocks import text_blocks
 from tunehub_core.build_output import advice
 from tunehub_core.build_output.cleaning import clean
-from tunehub_core.build_output.defaults import backend_of
 from tunehub_core.build_output.findings import Finding, Reading, Remark, finding_of
 from tunehub_core.build_output.legacy import is_legacy
 from tunehub_core.build_output.literals import parse_tuple, tuple_body
@@ -17,6 +16,7 @@ from tunehub_core.build_output.messages import Form, Message, find_messages
 from tunehub_core.build_output.printed_targets import mend_target
 from tunehub_core.build_output.rewritten_keys import original_key
 from tunehub_core.errors import InputError
+from tunehub_core.operators.backends import backend_of
 from tunehub_core.targets import Target
 
 MOST_FINDINGS = 5 * limits.WORKLOADS_PER_JOB
@@ -103,14 +103,15 @@ class _Reader:
             self._first_lines.pop(Form.SUMMARY, None)
             self._first_lines.pop(Form.LOG, None)
         rewritten = sorted({self._findings[identity].line for identity in self._only_rewritten})
-        remarks = [
-            *(Remark(line, advice.CUT_OFF.format(line=line)) for line in self._cut_lines),
-            *(Remark(line, advice.ONLY_REWRITTEN.format(line=line)) for line in rewritten[:1]),
-            *(Remark(n, advice.WITHOUT_WORKLOADS[form]) for form, n in self._first_lines.items()),
-            *(Remark(line, message) for message, line in self._advice.items()),
+        said = [
+            *((line, advice.CUT_OFF.format(line=line)) for line in self._cut_lines),
+            *((line, advice.ONLY_REWRITTEN.format(line=line)) for line in rewritten[:1]),
+            *((line, advice.WITHOUT_WORKLOADS[form]) for form, line in self._first_lines.items()),
+            *((line, message) for message, line in self._advice.items()),
         ]
+        remarks = [Remark(line=line, message=message) for line, message in said]
         if not remarks and not self._findings:
-            remarks.append(Remark(None, advice.NOTHING))
+            remarks.append(Remark(message=advice.NOTHING))
         remarks.sort(key=lambda remark: (remark.line is None, remark.line or 0))
         return Reading(list(self._findings.values()), remarks)
 

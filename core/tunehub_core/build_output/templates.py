@@ -1,4 +1,4 @@
-"""From a key to the operator that it computes, or to the reason why it cannot be tuned."""
+"""From a key to the operator that it computes, or to why it cannot be tuned, and back again."""
 
 import re
 from typing import Any, get_args
@@ -10,7 +10,9 @@ from tunehub_core.build_output.rewritten_keys import original_key
 from tunehub_core.build_output.spelling import respell
 from tunehub_core.errors import InputError, describe_invalid
 from tunehub_core.keys import check_key, tensors_of
-from tunehub_core.operators import REGISTRY, DType, Operator
+from tunehub_core.operators import REGISTRY, DType, Operator, TemplateCall
+from tunehub_core.operators.backends import backend_of, fits
+from tunehub_core.targets import Target
 
 # TVM names its templates OPERATOR_VARIANT.BACKEND. The worker reports one that only looks so.
 _BUILT_IN = re.compile(
@@ -79,3 +81,14 @@ def operator_of(key: list[Any]) -> Operator:
         raise InputError(f"{key[0]} cannot be tuned: {describe_invalid(problems)}.") from None
     except ValueError as error:
         raise InputError(f"This {key[0]:.100} workload is damaged: {error}. {_RECOPY}") from None
+
+
+def default_key(operator: Operator, target: Target) -> list[Any] | None:
+    """The key that TVM 0.19 usually warns for; None if no template is known for the operator.
+
+    This is for showing and for translating. What gets tuned is decided by asking Relay itself.
+    """
+    if isinstance(operator, TemplateCall):
+        return list(operator.key) if fits(operator.key[0], target) else None
+    unknown = backend_of(target) in ("intel_graphics", "adreno")
+    return None if unknown else operator.default_key(target)

@@ -3,10 +3,9 @@
 from contextlib import suppress
 from typing import Any
 
-from tunehub_core.build_output.defaults import default_key
 from tunehub_core.build_output.legacy import is_legacy, with_tensors
 from tunehub_core.build_output.spelling import respell
-from tunehub_core.build_output.templates import operator_of
+from tunehub_core.build_output.templates import default_key, operator_of
 from tunehub_core.errors import InputError
 from tunehub_core.operators import Operator, TemplateCall
 from tunehub_core.targets import Target

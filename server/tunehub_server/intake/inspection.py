@@ -3,9 +3,10 @@
 from pydantic import BaseModel, Field
 
 from tunehub_core import limits
+from tunehub_core.build_output import Remark
 from tunehub_core.errors import InputError
 from tunehub_core.layers import parse_layer
-from tunehub_core.messages import JobRequest, Remark
+from tunehub_core.messages import JobRequest
 from tunehub_core.operators import REGISTRY, Operator
 from tunehub_server.intake.requests import read_request
 

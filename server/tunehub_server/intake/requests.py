@@ -1,10 +1,10 @@
 """Turns a request into the workloads of a job."""
 
 from tunehub_core import limits
-from tunehub_core.build_output import read_build_output
+from tunehub_core.build_output import Remark, read_build_output
 from tunehub_core.engines import ENGINES
 from tunehub_core.errors import InputError
-from tunehub_core.messages import JobRequest, NamedWorkload, Remark
+from tunehub_core.messages import JobRequest, NamedWorkload
 from tunehub_core.targets import parse_target
 from tunehub_server.store.tasks import operator_json
 from tunehub_server.store.workloads import NewWorkload
@@ -36,7 +36,7 @@ def read_request(
     if source is not None:
         reading = read_build_output(source, target)
         named += map(NamedWorkload.of, reading.findings)
-        remarks = [Remark(line=remark.line, message=remark.message) for remark in reading.remarks]
+        remarks = reading.remarks
     if not ENGINES[request.engine].uses_keys:
         named = [item.model_copy(update={"key": None}) for item in named]
     target_text = str(target) if target else None

@@ -3,8 +3,8 @@
 import time
 from typing import NamedTuple
 
-from tunehub_core.build_output.defaults import backend_of
 from tunehub_core.devices import Device
+from tunehub_core.operators.backends import backend_of
 from tunehub_core.rounds import Hello, queue_name
 from tunehub_core.targets import Target
 from tunehub_server.errors import NotFound

@@ -6,8 +6,9 @@ import time
 from typing import NamedTuple
 
 from tunehub_core import limits
+from tunehub_core.build_output import Remark
 from tunehub_core.identity import digest
-from tunehub_core.messages import RESOLVED, JobOptions, JobState, Remark, WorkloadStatus
+from tunehub_core.messages import RESOLVED, JobOptions, JobState, WorkloadStatus
 from tunehub_core.trials import Engine
 from tunehub_server.errors import Conflict, NotFound, TooMany
 from tunehub_server.store import models, sql, workloads
