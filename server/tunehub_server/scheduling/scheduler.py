@@ -18,8 +18,7 @@ from tunehub_server.scheduling.planner import Planner
 from tunehub_server.scheduling.round_queue import RoundQueue
 from tunehub_server.store import devices, jobs, model_files, models, rounds, trials, workloads
 from tunehub_server.store.batches import Batches
-from tunehub_server.store.database import Database, Db
-from tunehub_server.store.isolation import isolated
+from tunehub_server.store.database import Database, Db, isolated
 from tunehub_server.store.rounds import RoundRow
 
 logger = logging.getLogger(__name__)

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import logging
 import os
 import queue
 import sqlite3
@@ -11,6 +12,8 @@ from pathlib import Path
 
 from tunehub_server.errors import StoreError
 from tunehub_server.store.schema import APPLICATION_ID, MIGRATIONS, add_functions
+
+logger = logging.getLogger(__name__)
 
 FILE_NAME = "tunehub.db"
 _POLL_SECONDS = 0.002
@@ -58,9 +61,8 @@ class Database:
 
     def _migrate(self) -> None:
         self._writer.execute("PRAGMA journal_mode = WAL")
-        self._writer.execute(
-            "PRAGMA synchronous = FULL"
-        )  # what is acknowledged survives a power cut
+        # What is acknowledged survives a power cut.
+        self._writer.execute("PRAGMA synchronous = FULL")
         add_functions(self._writer)
         for number in range(_version(self._writer, self._path), len(MIGRATIONS)):
             self._writer.executescript(
@@ -71,13 +73,9 @@ class Database:
 
     @contextlib.contextmanager
     def write(self) -> Iterator[Db]:
-        with self._lock:
+        with self._lock, self._writer:  # the connection commits, or rolls back
             self._writer.execute("BEGIN IMMEDIATE")
-            try:
-                yield self._writer
-                self._writer.commit()
-            finally:
-                self._writer.rollback()
+            yield self._writer
 
     @contextlib.asynccontextmanager
     async def write_from_loop(self) -> AsyncIterator[Db]:
@@ -117,6 +115,21 @@ class Database:
             self._readers.get().close()
         with self._lock:
             self._writer.close()
+
+
+@contextlib.contextmanager
+def isolated(db: Db, job_id: str) -> Iterator[None]:
+    """Keeps a fault in one job from undoing a transaction that serves many, and logs it."""
+    db.execute("SAVEPOINT isolated")
+    try:
+        yield
+    except sqlite3.OperationalError:
+        # The store itself has failed, as on a full disk, and may have rolled everything back.
+        raise
+    except Exception:
+        db.execute("ROLLBACK TO isolated")
+        logger.exception("Scheduling failed for this job. Others go on.", extra={"job": job_id})
+    db.execute("RELEASE isolated")
 
 
 def back_up(data_dir: Path, destination: Path) -> None:

@@ -40,16 +40,14 @@ def add_from_log(db: Db, name: str, target: Target) -> None:
     is_cpu, architecture = target.kind == "llvm", target.get("mcpu") or target.get("arch")
     machine = (target.get("mtriple") or "").partition("-")[0]
     features = (target.get("mattr") or "").split(",")
-    device = Device.model_validate(
-        {
-            "name": name,
-            "kind": target.device_kind,
-            "model": (target.get("model") or architecture or name)[:200],
-            "target": str(target),
-            "machine": (machine or ("x86_64" if backend_of(target) == "x86" else "")) * is_cpu,
-            "architectures": [architecture] if architecture else [],
-            "features": [feature[1:] for feature in features if feature.startswith("+")],
-        }
+    device = Device(
+        name=name,
+        kind=target.device_kind,
+        model=(target.get("model") or architecture or name)[:200],
+        target=str(target),
+        machine=(machine or ("x86_64" if backend_of(target) == "x86" else "")) * is_cpu,
+        architectures=[architecture] if architecture else [],
+        features=[feature[1:] for feature in features if feature.startswith("+")],
     )
     db.execute("INSERT INTO devices VALUES (?, ?)", (name, device.model_dump_json()))
 
