@@ -19,8 +19,7 @@ from tunehub_core import limits
 from tunehub_core.errors import InputError, TuneHubError
 from tunehub_server.http.app import create_app
 from tunehub_server.http.gate import Access
-from tunehub_server.reports.busy_clock import BusyClock
-from tunehub_server.reports.metrics import Metrics
+from tunehub_server.reports.metrics import BusyClock, Metrics
 from tunehub_server.scheduling.embedded_redis import EmbeddedRedis
 from tunehub_server.scheduling.fleet import Fleet
 from tunehub_server.scheduling.round_queue import RoundQueue

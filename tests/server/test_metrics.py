@@ -9,8 +9,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from tests.faults.scripted import ScriptedWorker, candidate
 from tests.support.processes import until
-from tunehub_server.reports.busy_clock import BusyClock
-from tunehub_server.reports.metrics import Metrics
+from tunehub_server.reports.metrics import BusyClock, Metrics
 from tunehub_server.scheduling.fleet import Fleet
 from tunehub_server.store.database import Database
 

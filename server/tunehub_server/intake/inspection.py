@@ -46,10 +46,5 @@ def inspect(text: bytes, target: str | None) -> Inspection:
     found, remarks = read_request(
         JobRequest(target=target, workloads=layers), None if layers else text
     )
-    return Inspection(
-        workloads=[
-            Recognised(label=w.label, target=w.target, line=w.line, reason=w.reason) for w in found
-        ],
-        remarks=remarks,
-        layers=layers,
-    )
+    workloads = [Recognised.model_validate(workload, from_attributes=True) for workload in found]
+    return Inspection(workloads=workloads, remarks=remarks, layers=layers)

@@ -1,12 +1,25 @@
-"""What users see of devices and workers."""
+"""What users see of devices and workers, and of the work that waits for them."""
 
 import time
 from datetime import UTC, datetime
+
+from pydantic import BaseModel, Field
 
 from tunehub_core.messages import DeviceStatus, WorkerStatus
 from tunehub_server.scheduling.fleet import Fleet, RegisteredWorker
 from tunehub_server.store import devices, rounds, summaries, tasks
 from tunehub_server.store.database import Db
+
+
+class DeviceBacklog(BaseModel):
+    device: str
+    waiting: int = Field(description="Tasks that a job needs, and that no worker has now.")
+    running: int = Field(description="Tasks that a worker has now.")
+
+
+class Backlog(BaseModel):
+    devices: list[DeviceBacklog]
+    unplaced: int = Field(description="Workloads that no worker can serve yet.")
 
 
 def device_list(db: Db, fleet: Fleet) -> list[DeviceStatus]:
@@ -36,3 +49,9 @@ def worker_list(db: Db, fleet: Fleet) -> list[WorkerStatus]:
         )
 
     return [status(worker) for worker in fleet.workers()]
+
+
+def backlog(db: Db) -> Backlog:
+    """Counts tasks, as Redis holds at most one round for each worker, whatever waits."""
+    devices = [DeviceBacklog(device=d, waiting=w, running=r) for d, w, r in summaries.backlog(db)]
+    return Backlog(devices=devices, unplaced=summaries.unplaced_workloads(db))

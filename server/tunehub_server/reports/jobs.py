@@ -17,17 +17,10 @@ def _summary(db: Db, job: JobRow) -> JobSummary:
 
 
 def _workload(db: Db, row: WorkloadRow) -> Workload:
-    view = Workload(
-        label=row.label,
-        operator=tasks.OPERATOR.validate_json(row.operator) if row.operator else None,
-        keys=[key for key, _ in json.loads(row.names)],
-        line=row.line,
-        target=row.target,
-        device=None,
-        status=row.status,
-        reason=row.reason,
-        share=row.share,
-    )
+    operator = tasks.OPERATOR.validate_json(row.operator) if row.operator else None
+    keys = [key for key, _ in json.loads(row.names)]
+    changed = {"operator": operator, "keys": keys, "device": None, "new_trials": 0}
+    view = Workload.model_validate(row._asdict() | changed)
     if row.task_id is None:
         return view
     task = tasks.get(db, row.task_id)

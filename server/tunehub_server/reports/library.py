@@ -57,16 +57,14 @@ def _label(operator: str | None, key: str | None) -> str:
 
 def _entry(label: str, row: LibraryRow) -> LibraryEntry:
     fallback, when = row.fallback_seconds, row.recorded_at
-    return LibraryEntry.model_validate(
-        {
-            **row._asdict(),
-            "label": label,
-            "best_ms": row.seconds * 1e3,
-            "speedup": fallback and fallback / row.seconds,
-            "checks": json.loads(row.checks),
-            "recorded_at": when if 0 < when < _LAST_TIME else None,
-        }
-    )
+    derived = {
+        "label": label,
+        "best_ms": row.seconds * 1e3,
+        "speedup": fallback and fallback / row.seconds,
+        "checks": json.loads(row.checks),
+        "recorded_at": when if 0 < when < _LAST_TIME else None,
+    }
+    return LibraryEntry.model_validate(row._asdict() | derived)
 
 
 def _terms(text: str) -> list[re.Pattern[str]]:

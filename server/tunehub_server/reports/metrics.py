@@ -9,11 +9,11 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 
 from tunehub_core.messages import JobState
-from tunehub_server.reports.backlog import backlog
-from tunehub_server.reports.busy_clock import BusyClock
+from tunehub_server.reports.fleet import backlog
+from tunehub_server.scheduling.fleet import Fleet
 from tunehub_server.scheduling.scheduler import Scheduler
-from tunehub_server.store import summaries
-from tunehub_server.store.database import Db
+from tunehub_server.store import rounds, summaries
+from tunehub_server.store.database import Database, Db
 
 _WAIT_BUCKETS = (1, 5, 15, 60, 300, 900, 3600, 4 * 3600, 24 * 3600)
 
@@ -76,6 +76,29 @@ def _store_use(db: Db) -> Iterator[Metric]:
     yield CounterMetricFamily(
         "tunehub_store_misses", "All other workloads that were resolved.", misses
     )
+
+
+class BusyClock:
+    """Adds up how long each device's workers are busy.
+
+    It looks at the claimed rounds at intervals. So the sum grows while a round runs, and takes in
+    rounds that are cancelled or lost, which never report an end.
+    """
+
+    def __init__(self, database: Database, fleet: Fleet) -> None:
+        self._database, self._fleet, self._sampled = database, fleet, time.monotonic()
+        self.seconds: dict[str, float] = {}
+        """By device, since the server started."""
+
+    def sample(self) -> None:
+        now = time.monotonic()
+        elapsed, self._sampled = now - self._sampled, now
+        with self._database.read() as db:
+            busy = {round_.worker for round_ in rounds.open_rounds(db)}
+        for worker in self._fleet.workers():
+            if worker.hello.id in busy and self._fleet.is_live(worker):
+                device = worker.hello.device.name
+                self.seconds[device] = self.seconds.get(device, 0) + elapsed
 
 
 class Metrics(Collector):

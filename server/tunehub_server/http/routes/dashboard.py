@@ -9,7 +9,7 @@ from tunehub_server.http.problems import documented
 from tunehub_server.http.routes.dependencies import RawBody, TheScheduler
 from tunehub_server.intake import inspection
 from tunehub_server.reports import library
-from tunehub_server.reports.backlog import Backlog, backlog
+from tunehub_server.reports.fleet import Backlog, backlog
 from tunehub_server.reports.series import TrialSeries, trial_series
 
 router = APIRouter(prefix="/v1/dashboard", tags=["dashboard"])
