@@ -68,12 +68,10 @@ def _listen(options: Options) -> socket.socket:
     return listener
 
 
-@contextlib.contextmanager
-def _sole_use(data_dir: Path) -> Iterator[None]:
-    lock = filelock.FileLock(data_dir / "lock", timeout=1)
+def _sole_use(data_dir: Path) -> contextlib.AbstractContextManager[object]:
     try:
         data_dir.mkdir(parents=True, exist_ok=True)
-        lock.acquire()
+        return filelock.FileLock(data_dir / "lock").acquire(timeout=1)
     except filelock.Timeout:
         raise TuneHubError(
             f"Another TuneHub is using {data_dir}. If that is `tunehub serve`, give its address "
@@ -83,10 +81,6 @@ def _sole_use(data_dir: Path) -> Iterator[None]:
         raise TuneHubError(
             f"Cannot use {data_dir}: {error.strerror}. Choose another --data-dir."
         ) from None
-    try:
-        yield
-    finally:
-        lock.release()
 
 
 def _with_worker_token(access: Access, data_dir: Path) -> Access:

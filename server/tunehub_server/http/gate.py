@@ -22,6 +22,10 @@ _READING = {"GET", "HEAD"}
 _LOCAL_HOST = re.compile(r"(?:localhost|127(?:\.\d{1,3}){3}|\[::1\])(?::\d+)?")
 _ESCAPE = re.compile(rb"\\.", re.DOTALL)
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
+_TOO_LARGE = (
+    f"The body is larger than {limits.BODY_BYTES // 2**20} MiB. "
+    "`tunehub tune` and `tunehub log push` take files of any size."
+)
 
 
 @dataclass(frozen=True)
@@ -46,7 +50,11 @@ def _is_local(host: str) -> bool:
 
 
 def _refusal(request: Request, path: str, access: Access) -> Response | None:
-    challenge = {"WWW-Authenticate": "Bearer"}
+    scope, challenge = request.scope, {"WWW-Authenticate": "Bearer"}
+    parts = itertools.chain([scope["raw_path"], scope["query_string"]], *scope["headers"])
+    if sum(map(len, parts)) > limits.HEADER_BYTES:
+        limit = limits.HEADER_BYTES // 2**10
+        return problem(400, f"The headers are larger than {limit} KiB. Send fewer.")
     # With no token, any web page that the user opens could otherwise post to localhost.
     from_elsewhere = request.headers.get("sec-fetch-site") in ("cross-site", "same-site")
     if from_elsewhere and request.method not in _READING:
@@ -75,14 +83,6 @@ def _refusal(request: Request, path: str, access: Access) -> Response | None:
     )
 
 
-def _oversized_headers(scope: Scope) -> Response | None:
-    parts = itertools.chain([scope["raw_path"], scope["query_string"]], *scope["headers"])
-    if sum(map(len, parts)) > limits.HEADER_BYTES:
-        limit = limits.HEADER_BYTES // 2**10
-        return problem(400, f"The headers are larger than {limit} KiB. Send fewer.")
-    return None
-
-
 def _json_excess(body: bytes) -> str | None:
     """Which limit the JSON exceeds. Parsing it to find out could use up the stack or memory."""
     structure = _ESCAPE.sub(b"", body).translate(None, _NOT_STRUCTURE)
@@ -97,23 +97,15 @@ def _json_excess(body: bytes) -> str | None:
     return None
 
 
-def _too_large() -> Response:
-    return problem(
-        413,
-        f"The body is larger than {limits.BODY_BYTES // 2**20} MiB. "
-        "`tunehub tune` and `tunehub log push` take files of any size.",
-    )
-
-
 async def _read_body(request: Request) -> bytes | Response:
     declared = request.headers.get("content-length", "")
     if declared.isdecimal() and int(declared) > limits.BODY_BYTES:
-        return _too_large()
+        return problem(413, _TOO_LARGE)
     body = bytearray()
     async for chunk in request.stream():
         body += chunk
         if len(body) > limits.BODY_BYTES:
-            return _too_large()
+            return problem(413, _TOO_LARGE)
     if (
         body.lstrip().startswith((b"{", b"["))
         and not is_text(request)
@@ -137,7 +129,7 @@ class Gate:
             return await self._app(scope, receive, send)
         request = Request(scope, receive)
         path = scope["path"].removeprefix(scope.get("root_path", ""))
-        if refusal := _oversized_headers(scope) or _refusal(request, path, self._access):
+        if refusal := _refusal(request, path, self._access):
             return await refusal(scope, receive, send)
         if path in _UPLOADS:
             return await self._app(scope, receive, send)

@@ -17,13 +17,6 @@ from tunehub_core.messages import Problem
 logger = logging.getLogger(__name__)
 
 _MEDIA_TYPE = "application/problem+json"
-_EXPECTED = (
-    TuneHubError,
-    RequestValidationError,
-    PydanticSerializationError,
-    HTTPException,
-    sqlite3.OperationalError,
-)
 
 
 def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:
@@ -69,5 +62,6 @@ def _answer(request: Request, error: Exception) -> Response:
 
 
 def install(app: FastAPI) -> None:
-    for kind in (*_EXPECTED, Exception):
+    unreadable = (RequestValidationError, PydanticSerializationError)
+    for kind in (TuneHubError, *unreadable, HTTPException, sqlite3.OperationalError, Exception):
         app.add_exception_handler(kind, _answer)

@@ -1,6 +1,7 @@
 """Puts round ids into Redis through RQ, as JSON. Whatever Redis loses is put in again."""
 
 import logging
+from functools import cache, partial
 
 from redis import Redis, RedisError
 from rq import Queue
@@ -26,14 +27,9 @@ class RoundQueue:
             raise InputError(
                 "The Redis address is not valid. Write it as redis://HOST:PORT/0."
             ) from None
-        self._queues: dict[str, Queue] = {}
+        self._queue = cache(partial(Queue, connection=self._redis, serializer=JSONSerializer))
         self.error: str | None = None
         """Why Redis could not be used when it was last tried."""
-
-    def _queue(self, name: str) -> Queue:
-        if name not in self._queues:
-            self._queues[name] = Queue(name, connection=self._redis, serializer=JSONSerializer)
-        return self._queues[name]
 
     def ensure(self, rounds: list[RoundRow]) -> None:
         """See that each round is queued. A duplicate is harmless: one claim wins."""
