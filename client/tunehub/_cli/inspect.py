@@ -1,5 +1,6 @@
 """`tunehub inspect`."""
 
+from pathlib import Path
 from typing import Any
 
 import typer
@@ -7,9 +8,43 @@ import typer
 from tunehub._cli import options
 from tunehub._cli.console import print_json, print_table, stderr, stdout, table
 from tunehub._cli.inputs import Inputs, model_among, read_inputs
-from tunehub._cli.inspect_model import inspect_model
+from tunehub._models import outline_of
 from tunehub_core.build_output import default_key
+from tunehub_core.errors import InputError
+from tunehub_core.onnx_outline import input_shapes, spell
 from tunehub_core.targets import Target, parse_target
+
+_NEEDS_TVM = (
+    "Only TVM can tell the model's workloads, and whether it imports every node. "
+    "`tunehub tune` has a worker find out first."
+)
+
+
+def _inspect_model(path: Path, given: list[str], json: bool) -> None:
+    outline, problem = outline_of(path), None
+    inputs: dict[str, object] = dict(outline.inputs)
+    spelt = {name: spell(shape) for name, shape in outline.inputs.items()}
+    try:
+        shapes = input_shapes(outline, given)
+        inputs, spelt = dict(shapes), {name: spell(shape) for name, shape in shapes.items()}
+    except InputError as error:
+        problem = str(error)
+    nodes = dict(outline.nodes.most_common())
+    if json:
+        problems = [{"line": None, "message": problem}] if problem else []
+        model = {"inputs": inputs, "nodes": nodes, "note": _NEEDS_TVM}
+        print_json({"workloads": [], "problems": problems, "model": model})
+    else:
+        listing = table("Input", "Shape")
+        for name, shape in spelt.items():
+            listing.add_row(name, shape)
+        print_table(listing)
+        counts = ", ".join(f"{count} {kind}" for kind, count in nodes.items())
+        stdout.print(f"{outline.nodes.total()} nodes: {counts}.\n{_NEEDS_TVM}")
+        if problem:
+            stderr.print(problem, style="yellow")
+    if problem:
+        raise typer.Exit(2)
 
 
 def _rows(found: Inputs, target: Target | None) -> list[dict[str, Any]]:
@@ -34,13 +69,13 @@ def _rows(found: Inputs, target: Target | None) -> list[dict[str, Any]]:
 def inspect(
     inputs: options.Inputs,
     target: options.Target = None,
-    input_shapes: options.InputShapes = None,
+    shapes: options.InputShapes = None,
     json: options.Json = False,
 ) -> None:
     """Show what is read from the input and what would be tuned. Tunes nothing."""
     parsed = parse_target(target) if target is not None else None
-    if model := model_among(inputs, input_shapes):
-        inspect_model(model, input_shapes or [], json)
+    if model := model_among(inputs, shapes):
+        _inspect_model(model, shapes or [], json)
         return
     found = read_inputs(inputs, parsed)
     rows = _rows(found, parsed)

@@ -22,13 +22,9 @@ _STAGES = {
 
 
 def _ms(value: float | None) -> str:
-    return (
-        ""
-        if value is None
-        else f"{value:.0f} ms"
-        if value >= 1000
-        else f"{value:#.3g}".rstrip(".") + " ms"
-    )
+    if value is None:
+        return ""
+    return f"{value:.0f} ms" if value >= 1000 else f"{value:#.3g}".rstrip(".") + " ms"
 
 
 def _results(workloads: list[Workload]) -> Table:
