@@ -38,14 +38,10 @@ def _binary() -> str:
     )
 
 
-def _free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return int(listener.getsockname()[1])
-
-
 class EmbeddedRedis:
     def __init__(self) -> None:
-        self._port, self._password = _free_port(), secrets.token_hex(16)
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            self._port, self._password = probe.getsockname()[1], secrets.token_hex(16)
         self.url = f"redis://:{self._password}@127.0.0.1:{self._port}/0"
         self._process = self._start()
 

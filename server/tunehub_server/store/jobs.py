@@ -15,6 +15,8 @@ from tunehub_server.store import models, sql, workloads
 from tunehub_server.store.database import Db
 from tunehub_server.store.workloads import WorkloadRow
 
+_START = "UPDATE jobs SET state = 'running', started_at = ? WHERE state = 'queued'"
+
 
 class JobRow(NamedTuple):
     number: int
@@ -86,18 +88,12 @@ def create(
 def start(db: Db, task_id: int) -> None:
     """A worker has taken up the task, for all the jobs that share it."""
     db.execute("UPDATE workloads SET status = 'tuning' WHERE task_id = ? AND open", (task_id,))
-    db.execute(
-        "UPDATE jobs SET state = 'running', started_at = ? WHERE state = 'queued' "
-        "AND id IN (SELECT job_id FROM workloads WHERE task_id = ? AND open)",
-        (time.time(), task_id),
-    )
+    sharing = "SELECT job_id FROM workloads WHERE task_id = ? AND open"
+    db.execute(f"{_START} AND id IN ({sharing})", (time.time(), task_id))
 
 
 def start_model(db: Db, job_id: str) -> None:
-    db.execute(
-        "UPDATE jobs SET state = 'running', started_at = ? WHERE state = 'queued' AND id = ?",
-        (time.time(), job_id),
-    )
+    db.execute(f"{_START} AND id = ?", (time.time(), job_id))
 
 
 def _close(db: Db, workload_id: int, status: WorkloadStatus, reason: str | None) -> None:
