@@ -3,9 +3,10 @@
 from pydantic import BaseModel, Field
 
 from tunehub_core import limits
+from tunehub_core.build_output import Remark
 from tunehub_core.errors import InputError
 from tunehub_core.layers import parse_layer
-from tunehub_core.messages import JobRequest, Remark
+from tunehub_core.messages import JobRequest
 from tunehub_core.operators import REGISTRY, Operator
 from tunehub_server.intake.requests import read_request
 
@@ -45,10 +46,5 @@ def inspect(text: bytes, target: str | None) -> Inspection:
     found, remarks = read_request(
         JobRequest(target=target, workloads=layers), None if layers else text
     )
-    return Inspection(
-        workloads=[
-            Recognised(label=w.label, target=w.target, line=w.line, reason=w.reason) for w in found
-        ],
-        remarks=remarks,
-        layers=layers,
-    )
+    workloads = [Recognised.model_validate(workload, from_attributes=True) for workload in found]
+    return Inspection(workloads=workloads, remarks=remarks, layers=layers)

@@ -3,8 +3,8 @@
 import time
 from typing import NamedTuple
 
-from tunehub_core.build_output.defaults import backend_of
 from tunehub_core.devices import Device
+from tunehub_core.operators.backends import backend_of
 from tunehub_core.rounds import Hello, queue_name
 from tunehub_core.targets import Target
 from tunehub_server.errors import NotFound
@@ -40,16 +40,14 @@ def add_from_log(db: Db, name: str, target: Target) -> None:
     is_cpu, architecture = target.kind == "llvm", target.get("mcpu") or target.get("arch")
     machine = (target.get("mtriple") or "").partition("-")[0]
     features = (target.get("mattr") or "").split(",")
-    device = Device.model_validate(
-        {
-            "name": name,
-            "kind": target.device_kind,
-            "model": (target.get("model") or architecture or name)[:200],
-            "target": str(target),
-            "machine": (machine or ("x86_64" if backend_of(target) == "x86" else "")) * is_cpu,
-            "architectures": [architecture] if architecture else [],
-            "features": [feature[1:] for feature in features if feature.startswith("+")],
-        }
+    device = Device(
+        name=name,
+        kind=target.device_kind,
+        model=(target.get("model") or architecture or name)[:200],
+        target=str(target),
+        machine=(machine or ("x86_64" if backend_of(target) == "x86" else "")) * is_cpu,
+        architectures=[architecture] if architecture else [],
+        features=[feature[1:] for feature in features if feature.startswith("+")],
     )
     db.execute("INSERT INTO devices VALUES (?, ?)", (name, device.model_dump_json()))
 
