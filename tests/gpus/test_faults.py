@@ -96,7 +96,7 @@ def test_a_dropped_launch_is_a_failed_trial(hub):
     ] * 2
 
 
-@pytest.mark.parametrize("stage", ["kernel threads=128", "kernel_1 "])
+@pytest.mark.parametrize("stage", [r"kernel threads=(?!1$)", "kernel_1 "])
 def test_a_dropped_stage_of_winograd_is_a_failed_trial(hub, stage):
     """The transform of its input, or its product. Its last kernel still writes the output."""
     with hub.gpu.dropping(f"^candidate_{stage}"):

@@ -76,8 +76,7 @@ def _ask_relay(operator: Json, target: Any) -> tuple[list[Any], Any]:
     return [w for w in watch.weighed if w not in watch.rewritten], used[0] if used else None
 
 
-def plan(operator: Json, target: str) -> Json:
-    """The operator's templates. The first is the one that an untuned build takes."""
+def _plan(operator: Json, target: str) -> Json:
     tvm_target = tvm.target.Target(target)
     if operator["op"] == "template":
         default = templates.as_workload(operator["key"])
@@ -100,3 +99,13 @@ def plan(operator: Json, target: str) -> Json:
                 cause = f"{type(error).__name__}: {cause_of(error)}"
                 left_out.append(f"{workload[0]} is left out, as it fails on this shape: {cause}")
     return {"templates": found, "note": " ".join(left_out)[:_MOST_NOTE_CHARACTERS] or None}
+
+
+def plan(operator: Json, target: str) -> Json:
+    try:
+        return _plan(operator, target)
+    except AssertionError as error:  # TVM's templates check a shape with these, often wordlessly.
+        raise Refusal(
+            f"TVM's own template does not take this operator on '{target}', so an untuned build "
+            f"fails too: {cause_of(error) or 'an assertion fails'}. Try --engine metaschedule."
+        ) from None

@@ -34,9 +34,7 @@ def _read(path: str, shapes: Json) -> Any:
 
 def _tasks(module: Any, target: Any) -> list[Any]:
     """One for each different function that a database is asked for."""
-    tasks = ms.relax_integration.extract_tasks(functions.lowered(module, target), target)
-    # On a GPU, TVM brings finished kernels of its own for a few operators, such as cumsum.
-    return [task for task in tasks if not task.dispatched[0]["main"].attrs.get("tirx.is_scheduled")]
+    return list(ms.relax_integration.extract_tasks(functions.lowered(module, target), target))
 
 
 def _kernel(task: Any) -> Json:
@@ -74,6 +72,9 @@ def extract(setup: Setup, path: str, shapes: Json, target: str) -> Json:
     tvm_target, device = targets.parse(target), tvm.device(setup.kind, setup.index)
     found = []
     for number, task in enumerate(_tasks(_read(path, shapes), tvm_target)):
+        # On a GPU, TVM brings finished kernels of its own for a few operators, such as cumsum.
+        if task.dispatched[0]["main"].attrs.get("tirx.is_scheduled"):
+            continue
         kernel = _kernel(task)
         try:
             seconds = _untuned_seconds(
@@ -121,7 +122,7 @@ def check(setup: Setup, path: str, shapes: Json, target: str, log: Json) -> Json
         for v in module["main"].params
     ]
     untuned, tuned = (_arrays(machine["main"](*inputs)) for machine in machines)
-    half = any("float16" in dtype for k in kernels for _, dtype in functions.signature(k))
+    half = any("float16" in kernel.script() for kernel in kernels)
     timers = [
         m.time_evaluator("main", device, 1, 1, comparison.turn_ms(setup.kind)) for m in machines
     ]

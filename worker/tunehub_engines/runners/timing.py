@@ -111,10 +111,10 @@ class Timer:
         seconds = self._time(calls, repeat=3, ms=self._ms.quick)
         if best is None or seconds < _CLOSE * best:
             seconds = min(seconds, self._time(calls, 5 if seconds < 0.01 else 2, self._ms.close))
-            for module, step, arguments in [] if self._is_cpu else calls:
-                checks.require_output(
-                    self._runner, module[step["function"]], arguments, step["factors"]
-                )
+        for module, step, arguments in [] if self._is_cpu else calls:
+            checks.require_output(
+                self._runner, module[step["function"]], arguments, step["factors"]
+            )
         return seconds
 
     def race(self, programs: list[Program], turns: int) -> list[float]:
