@@ -123,5 +123,7 @@ def require_output(runner: Runner, function: Any, arguments: list[Any], factors:
         raise Refusal("it did not write its output, so the kernel did not run")
     for factor in factors:
         changed = [filled(array, 0) if n == factor else array for n, array in enumerate(inputs)]
-        if np.array_equal(output_for(changed, 0xA5), usual):
+        follows = not np.array_equal(output_for(changed, 0xA5), usual)
+        # Stale data can change from run to run as well, and then it does not change back.
+        if not follows or not np.array_equal(output_for(inputs, 0xA5), usual):
             raise Refusal("its output does not change with its input, so a kernel did not run")
