@@ -112,10 +112,10 @@ def test_a_users_own_tvm_finds_a_rocm_device(cluster, toolchain, stand_in):
     assert (found["runs"], found["problems"], gpu.events()) == (True, [], [])
 
 
-def test_the_packaged_sanitizer_starts_and_its_silence_is_no_verdict(cluster, toolchain, stand_in):
+@pytest.mark.parametrize("card", [GTX_1080_TI, RTX_3090], ids=["cuda-12", "cuda-13"])
+def test_the_packaged_sanitizer_starts_and_its_silence_is_no_verdict(cluster, stand_in, card):
     """NVIDIA's real tool runs the program, and sees none of the stand-in's calls."""
-    toolchain("cuda")
-    gpu = stand_in(RTX_3090)
+    gpu = stand_in(card)
     (gpu.programs / "compute-sanitizer").unlink()
     path = os.pathsep.join([str(gpu.programs), "/usr/bin", "/bin"])
 

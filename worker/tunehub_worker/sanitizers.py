@@ -35,7 +35,7 @@ def _compute_sanitizer(toolchain: Toolchain, log: str) -> _Sanitizer | None:
     """The one on PATH comes first, so that a user can choose one that knows a newer GPU."""
     if program := shutil.which("compute-sanitizer"):
         command = [program]
-    elif packaged := toolchain.find("nvidia/*/bin/compute-sanitizer"):
+    elif packaged := toolchain.sanitizer:
         command = [str(packaged), "--injection-path", str(packaged.parents[1] / "lib")]
     else:
         return None

@@ -48,6 +48,10 @@ class Toolchain:
         inherited = {k: v for k, v in os.environ.items() if not k.startswith(prefixes)}
         return inherited | {"TOPHUB_LOCATION": "NONE", "OPENBLAS_NUM_THREADS": "1"}
 
+    @property
+    def sanitizer(self) -> Path | None:
+        return self.find("nvidia/*/bin/compute-sanitizer")
+
     def find(self, pattern: str) -> Path | None:
         """A file among its packages."""
         return next(self.python.parents[1].glob(f"lib/*/site-packages/{pattern}"), None)
@@ -180,6 +184,8 @@ def managed(
                 if wheels:
                     wanted += ["--no-index", "--find-links", str(wheels)]
                 uv("pip", "install", "--python", toolchain.python, *wanted)
+                if sanitizer := toolchain.sanitizer:
+                    sanitizer.chmod(0o755)  # CUDA 12's wheel does not mark it as a program
                 complete.touch()
     except OSError as error:
         raise ToolchainError(
