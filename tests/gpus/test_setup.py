@@ -112,10 +112,9 @@ def test_a_users_own_tvm_finds_a_rocm_device(cluster, toolchain, stand_in):
     assert (found["runs"], found["problems"], gpu.events()) == (True, [], [])
 
 
-@pytest.mark.parametrize("card", [GTX_1080_TI, RTX_3090], ids=["cuda-12", "cuda-13"])
-def test_the_packaged_sanitizer_starts_and_its_silence_is_no_verdict(cluster, stand_in, card):
-    """NVIDIA's real tool runs the program, and sees none of the stand-in's calls."""
-    gpu = stand_in(card)
+def test_the_packaged_sanitizer_starts_and_its_failure_is_no_verdict(cluster, stand_in):
+    """NVIDIA's real tool starts the program, which then dies for want of NVIDIA's own driver."""
+    gpu = stand_in(RTX_3090)
     (gpu.programs / "compute-sanitizer").unlink()
     path = os.pathsep.join([str(gpu.programs), "/usr/bin", "/bin"])
 
@@ -127,7 +126,7 @@ def test_the_packaged_sanitizer_starts_and_its_silence_is_no_verdict(cluster, st
     checks = json.loads(done.stdout)["workloads"][0]["checks"]
     assert checks == ["picked", "reference", "memory", "retimed"]
     assert "no verdict: COMPUTE-SANITIZER" in done.stderr
-    assert "(the program ran)" in done.stderr
+    assert "couldn't find exit code" not in done.stderr  # as a wheel with no launcher says
 
 
 def test_fetched_wheels_install_a_toolchain_with_no_network(cluster, tmp_path):

@@ -32,16 +32,15 @@ class _Sanitizer:
 
 
 def _compute_sanitizer(toolchain: Toolchain, log: str) -> _Sanitizer | None:
-    """The one on PATH comes first, so that a user can choose one that knows a newer GPU."""
-    if program := shutil.which("compute-sanitizer"):
-        command = [program]
-    elif packaged := toolchain.sanitizer:
-        command = [str(packaged), "--injection-path", str(packaged.parents[1] / "lib")]
-    else:
+    """The one on PATH comes first, so that a user can choose one that suits an older driver."""
+    packaged = toolchain.find("nvidia/cu13/compute-sanitizer/compute-sanitizer")
+    if not (program := shutil.which("compute-sanitizer") or packaged):
         return None
     # A failed driver call is for the program to report: it says nothing of the kernel.
     options = ["--tool", "memcheck", "--padding", str(_PADDING_BYTES), "--report-api-errors", "no"]
-    return _Sanitizer([*command, *options, "--log-file", log], all_clear="ERROR SUMMARY: 0 errors")
+    return _Sanitizer(
+        [str(program), *options, "--log-file", log], all_clear="ERROR SUMMARY: 0 errors"
+    )
 
 
 def _oclgrind(_: Toolchain, log: str) -> _Sanitizer | None:

@@ -48,10 +48,6 @@ class Toolchain:
         inherited = {k: v for k, v in os.environ.items() if not k.startswith(prefixes)}
         return inherited | {"TOPHUB_LOCATION": "NONE", "OPENBLAS_NUM_THREADS": "1"}
 
-    @property
-    def sanitizer(self) -> Path | None:
-        return self.find("nvidia/*/bin/compute-sanitizer")
-
     def find(self, pattern: str) -> Path | None:
         """A file among its packages."""
         return next(self.python.parents[1].glob(f"lib/*/site-packages/{pattern}"), None)
@@ -124,7 +120,7 @@ def requirements(engine: str, kind: str, cuda: int) -> list[Path]:
     variant = _variant(kind, cuda)
     base, extra, sanitizer = (
         _REQUIREMENTS / f"{name}.txt"
-        for name in (engine, f"{engine}-{variant}", f"sanitizer-{variant}")
+        for name in (engine, f"{engine}-{variant}", f"sanitizer-{kind}")
     )
     if kind not in ENGINES[engine].managed_kinds or (kind == "cuda" and not extra.exists()):
         return []
@@ -184,8 +180,6 @@ def managed(
                 if wheels:
                     wanted += ["--no-index", "--find-links", str(wheels)]
                 uv("pip", "install", "--python", toolchain.python, *wanted)
-                if sanitizer := toolchain.sanitizer:
-                    sanitizer.chmod(0o755)  # CUDA 12's wheel does not mark it as a program
                 complete.touch()
     except OSError as error:
         raise ToolchainError(
