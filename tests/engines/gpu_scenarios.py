@@ -13,8 +13,7 @@ import numpy as np
 import tvm
 from tvm import te, tir
 
-from tunehub_engines import programs
-from tunehub_engines.autotvm import gpu, templates
+from tunehub_engines.autotvm import gpu
 from tunehub_engines.drivers import opencl_function
 from tunehub_engines.runners import gpus
 from tunehub_engines.runners.local import LocalRunner
@@ -209,14 +208,17 @@ def describe(cache, kind, index=0):
 
 def clocks(cache, folder):
     """Times of one kernel: as TVM's evaluator gives it after a pause, and as TuneHub's do."""
+    from tunehub_engines.autotvm import candidates, planning
+
     gpu.enable("cuda", Path(cache))
-    module, tensors = build_candidate("direct", "cuda -arch=sm_86")
-    module.export_library(path := f"{folder}/direct.so")
-    signature = templates.signature(tensors)
-    program = programs.of_function(path, "direct", signature, factors=[])
+    target, path = "cuda -arch=sm_86", f"{folder}/direct.so"
+    key = json.loads(json.dumps(["conv2d_nchw.cuda", *conv2d_arguments("float32")]))
+    (template,) = planning.plan({"op": "template", "key": key}, target)["templates"]
+    program = candidates.build({"op": "conv2d"}, key, template["fallback"], target, {}, path)
+    signature = [(tensor["shape"], tensor["dtype"]) for tensor in program["tensors"]]
     runner = LocalRunner("cuda", 0)
     arrays = [runner.upload(np.ones(*tensor)) for tensor in signature]
-    evaluate = functools.partial(runner.load(path).time_evaluator, "direct", runner.device, 1, 1)
+    evaluate = functools.partial(runner.load(path).time_evaluator, "candidate", runner.device, 1, 1)
     timer = Timer(runner, "cuda", on_host=False)
     ways = {
         "cold": lambda: evaluate(1)(*arrays).mean,
