@@ -132,7 +132,7 @@ class RunnerCalls(Protocol):
     def start_server(self, folder: str) -> tuple[int, str]:
         """Serve tvm.rpc until this process is killed. Gives the port and the key."""
 
-    def connect(self, port: int, key: str, on_host: bool) -> None:
+    def connect(self, port: int, key: str, folder: str, on_host: bool) -> None:
         """Have the calls below reach the device through that server, and start its driver."""
 
     def measure(self, program: Program, best: float | None) -> float:

@@ -53,7 +53,9 @@ class Runner:
         port, key = server.call(_START_SECONDS, RunnerCalls.start_server, folder)
         session = self.engine.fork()
         self._open.callback(session.kill)
-        session.call(_START_SECONDS, RunnerCalls.connect, port, key, self.description["on_host"])
+        session.call(
+            _START_SECONDS, RunnerCalls.connect, port, key, folder, self.description["on_host"]
+        )
         return session
 
     def release(self) -> None:

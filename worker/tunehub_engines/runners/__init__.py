@@ -20,3 +20,6 @@ class Runner(Protocol):
 
     def upload_with_view(self, data: Array, offset: int, shape: list[int], dtype: str) -> Any:
         """A copy of some bytes on the device, and a tensor that lies inside it."""
+
+    def download(self, array: Any) -> Array:
+        """A copy on the host."""

@@ -31,7 +31,7 @@ class _Guarded:
 
     def __init__(self, runner: Runner, tensor: Tensor, values: Array | None) -> None:
         self._shape, self._dtype = tensor["shape"], tensor["dtype"]
-        self._is_input = values is not None
+        self._runner, self._is_input = runner, values is not None
         # Large finite values: one that is read spoils the result, and one that is added to changes.
         count = _ZONE_BYTES // np.dtype(self._dtype).itemsize
         guard = np.random.default_rng().uniform(64, 127, count).astype(self._dtype).view("uint8")
@@ -44,7 +44,7 @@ class _Guarded:
 
     def read(self) -> Array:
         """Its values. Refuses the program if that wrote where it should not have."""
-        after = self._whole.numpy()
+        after = self._runner.download(self._whole)
         changed, shape = after != self._before, "x".join(map(str, self._shape))
         for place, part in (("before", changed[:_ZONE_BYTES]), ("past", changed[-_ZONE_BYTES:])):
             if count := int(part.sum()):
@@ -65,7 +65,7 @@ def _execute(runner: Runner, program: Program, arrays: list[Any]) -> None:
     for step in program["steps"]:
         *inputs, output = (arrays[number] for number in step["tensors"])
         if step["function"] == RESHAPE:
-            output.copyfrom(inputs[0].numpy().reshape(output.shape))
+            output.copyfrom(runner.download(inputs[0]).reshape(output.shape))
         else:
             module[step["function"]](*inputs, output)
     runner.device.sync()
@@ -114,7 +114,7 @@ def require_output(runner: Runner, function: Any, arguments: list[Any], factors:
 
     def output_for(inputs: list[Any], byte: int) -> Array:
         function(*inputs, output := filled(arguments[-1], byte))
-        return output.numpy().reshape(-1).view("uint8")
+        return runner.download(output).reshape(-1).view("uint8")
 
     inputs = arguments[:-1]
     usual = output_for(inputs, 0xA5)

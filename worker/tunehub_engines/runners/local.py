@@ -1,4 +1,4 @@
-"""The device as this very process has it, for a sanitizer that watches the process."""
+"""The device as this very process has it: the RPC server's session, or one under a sanitizer."""
 
 from __future__ import annotations
 
@@ -23,3 +23,6 @@ class LocalRunner:
     def upload_with_view(self, data: Array, offset: int, shape: list[int], dtype: str) -> Any:
         whole = self.upload(data)
         return whole, view_at(whole, offset, shape, dtype)
+
+    def download(self, array: Any) -> Array:
+        return array.numpy()

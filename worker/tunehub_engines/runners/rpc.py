@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import json
 import logging
 import multiprocessing
@@ -11,7 +10,8 @@ import secrets
 import socket
 import tempfile
 import threading
-from typing import Any, Iterator
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import tvm.rpc
@@ -21,25 +21,28 @@ from tunehub_engines.lifetime import die_with_parent
 from tunehub_engines.protocol import DeviceFault
 from tunehub_engines.reference import Array
 from tunehub_engines.runners.local import LocalRunner
-from tunehub_engines.runners.offsets import on_device
 
 _LOOPBACK = "127.0.0.1"
-_ALLOCATE, _VIEW = "tunehub.allocate_with_view", "tunehub.last_view"
+_UPLOAD, _VIEW, _DOWNLOAD = "tunehub.upload", "tunehub.last_view", "tunehub.download"
+# Arrays travel in this file: the managed TVM's RPC moves only 30 MB a second.
+_ARRAY = "array.npy"
 
 
-def _offer_views(local: LocalRunner) -> None:
+def _offer_arrays(local: LocalRunner, file: Path) -> None:
     """Only the server can make a view at an offset, and a call returns one array, so two calls."""
     views = []
 
-    def allocate(request: str) -> Any:
-        size, *view = json.loads(request)
-        whole, tensor = local.upload_with_view(np.zeros(size, "uint8"), *view)
+    def upload(view: str) -> Any:
+        if not view:
+            return local.upload(np.load(file))
+        whole, tensor = local.upload_with_view(np.load(file), *json.loads(view))
         views.append(tensor)
         return whole
 
     register = getattr(tvm, "register_global_func", None) or tvm.register_func
-    register(_ALLOCATE, allocate)
+    register(_UPLOAD, upload)
     register(_VIEW, lambda: views.pop())
+    register(_DOWNLOAD, lambda array: np.save(file, local.download(array)))
 
 
 def start_server(local: LocalRunner, folder: str) -> tuple[int, str]:
@@ -51,7 +54,7 @@ def start_server(local: LocalRunner, folder: str) -> tuple[int, str]:
     # If a session dies, the last that this process has printed is taken for the cause.
     server.logger.setLevel(logging.WARNING)
     threading.excepthook = lambda _: None
-    _offer_views(local)
+    _offer_arrays(local, Path(folder, _ARRAY))
     # Each session is a fork of this process, and so has the GPU back ends but no driver state.
     multiprocessing.set_start_method("fork", force=True)
     os.register_at_fork(after_in_child=lambda: die_with_parent(pid))
@@ -62,31 +65,27 @@ def start_server(local: LocalRunner, folder: str) -> tuple[int, str]:
     return port, key
 
 
-@contextlib.contextmanager
-def _blaming_the_device() -> Iterator[None]:
-    try:
-        yield
-    except (RuntimeError, MemoryError) as error:
-        raise DeviceFault(str(error)) from error
-
-
 class RpcRunner:
     """The server shares this machine's disk, so a library is loaded from where it lies."""
 
-    def __init__(self, port: int, key: str, kind: str, index: int) -> None:
-        self._remote = tvm.rpc.connect(_LOOPBACK, port, key)
+    def __init__(self, port: int, key: str, folder: str, kind: str, index: int) -> None:
+        self._remote, self._file = tvm.rpc.connect(_LOOPBACK, port, key), Path(folder, _ARRAY)
         self.device = self._remote.device(kind, index)
 
     def load(self, library: str) -> Any:
         return self._remote.load_module(library)
 
-    def upload(self, values: Array) -> Any:
-        with _blaming_the_device():
-            return on_device(values, self.device)
+    def upload(self, values: Array, view: str = "") -> Any:
+        try:
+            np.save(self._file, values)
+            return self._remote.get_function(_UPLOAD)(view)
+        except (RuntimeError, MemoryError, OSError) as error:
+            raise DeviceFault(str(error)) from error
 
     def upload_with_view(self, data: Array, offset: int, shape: list[int], dtype: str) -> Any:
-        with _blaming_the_device():
-            request = json.dumps([data.size, offset, shape, dtype])
-            whole = self._remote.get_function(_ALLOCATE)(request)
-            whole.copyfrom(data)
-            return whole, self._remote.get_function(_VIEW)()
+        whole = self.upload(data, json.dumps([offset, shape, dtype]))
+        return whole, self._remote.get_function(_VIEW)()
+
+    def download(self, array: Any) -> Array:
+        self._remote.get_function(_DOWNLOAD)(array)
+        return np.load(self._file)

@@ -31,8 +31,8 @@ class Session:
     def start_server(self, folder: str) -> tuple[int, str]:
         return rpc.start_server(self._local, folder)
 
-    def connect(self, port: int, key: str, on_host: bool) -> None:
-        self._runner = rpc.RpcRunner(port, key, self._kind, self._index)
+    def connect(self, port: int, key: str, folder: str, on_host: bool) -> None:
+        self._runner = rpc.RpcRunner(port, key, folder, self._kind, self._index)
         self._timer = Timer(self._runner, self._kind, on_host)
         # Starting a driver can take many seconds, which no candidate's time limit allows for.
         self._runner.upload(np.zeros(1, "uint8"))
