@@ -18,7 +18,7 @@ import tvm.rpc
 from tvm.rpc import server
 
 from tunehub_engines.lifetime import die_with_parent
-from tunehub_engines.protocol import DeviceFault
+from tunehub_engines.protocol import DeviceFault, cause_of
 from tunehub_engines.reference import Array
 from tunehub_engines.runners.local import LocalRunner
 
@@ -33,9 +33,12 @@ def _offer_arrays(local: LocalRunner, file: Path) -> None:
     views = []
 
     def upload(view: str) -> Any:
-        if not view:
-            return local.upload(np.load(file))
-        whole, tensor = local.upload_with_view(np.load(file), *json.loads(view))
+        try:
+            if not view:
+                return local.upload(np.load(file))
+            whole, tensor = local.upload_with_view(np.load(file), *json.loads(view))
+        except (RuntimeError, MemoryError) as error:
+            return cause_of(error)  # raised, its text would not reach the client
         views.append(tensor)
         return whole
 
@@ -78,14 +81,18 @@ class RpcRunner:
     def upload(self, values: Array, view: str = "") -> Any:
         try:
             np.save(self._file, values)
-            return self._remote.get_function(_UPLOAD)(view)
+            array = self._remote.get_function(_UPLOAD)(view)
         except (RuntimeError, MemoryError, OSError) as error:
             raise DeviceFault(str(error)) from error
+        if isinstance(array, str):
+            raise DeviceFault(array)
+        return array
 
     def upload_with_view(self, data: Array, offset: int, shape: list[int], dtype: str) -> Any:
         whole = self.upload(data, json.dumps([offset, shape, dtype]))
         return whole, self._remote.get_function(_VIEW)()
 
     def download(self, array: Any) -> Array:
+        self.device.sync()  # so that a kernel's error comes with its text
         self._remote.get_function(_DOWNLOAD)(array)
         return np.load(self._file)
