@@ -11,7 +11,7 @@ import tvm
 from tvm import autotvm, relay, te
 
 from tunehub_engines import linking, programs, reference
-from tunehub_engines.autotvm import functions, templates
+from tunehub_engines.autotvm import functions, llvm_faults, templates
 from tunehub_engines.programs import Example
 from tunehub_engines.protocol import Json, Program, Refusal, Step, Tensor
 from tunehub_engines.runners.checks import RESHAPE
@@ -70,7 +70,8 @@ def _example(operator: Json, target: Any, fused: bool) -> Example:
     # All that is known of it is the template's own formula, which checks the schedule alone.
     with target:
         _, arguments = templates.instantiate(operator["key"])
-    plain = tvm.build(te.create_schedule(arguments[-1].op), arguments, target="llvm")
+    with tvm.transform.PassContext(config=llvm_faults.NO_CSE):
+        plain = tvm.build(te.create_schedule(arguments[-1].op), arguments, target="llvm")
     *signature, output = templates.signature(arguments)
     random, result = np.random.default_rng(0), tvm.nd.empty(*output)
     inputs = [reference.random_values(random, *tensor) for tensor in signature]
