@@ -25,3 +25,7 @@ class NoRoom(TuneHubError):
 
 class StoreError(TuneHubError):
     """The store cannot be opened or copied."""
+
+
+class StoreDamaged(StoreError):
+    status = 500

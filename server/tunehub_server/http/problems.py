@@ -13,6 +13,7 @@ from starlette.exceptions import HTTPException
 
 from tunehub_core.errors import TuneHubError, describe_invalid
 from tunehub_core.messages import Problem
+from tunehub_server.store.database import lacks_room
 
 logger = logging.getLogger(__name__)
 
@@ -47,9 +48,7 @@ def _answer(request: Request, error: Exception) -> Response:
             return problem(
                 error.status_code, f"{error.detail}. See /docs for the routes.", error.headers
             )
-        case sqlite3.OperationalError() if error.sqlite_errorname.startswith(
-            ("SQLITE_FULL", "SQLITE_IOERR")
-        ):
+        case sqlite3.OperationalError() if lacks_room(error):
             logger.error("Cannot write to the store: %s", error)
             return problem(
                 507,

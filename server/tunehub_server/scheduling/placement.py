@@ -38,21 +38,27 @@ def fitting(
     return sorted((place for place in places if not place.device.why_not(target)), key=distance)
 
 
-def assign_task(
-    db: Db, job: JobRow, workload: WorkloadRow, places: list[Place], live: Counter[str]
-) -> int | None:
-    """Give the workload its task, if a worker can tune it now or the store has the answer."""
-    assert workload.operator  # one with none is never open
-    asked, share = parse_target(workload.target) if workload.target else None, workload.budget_share
-    for place in fitting(job, asked, places, live):
-        target = str(place.device.tuning_target(asked))
-        task = tasks.find(db, place, target, workload.operator)
-        answered = task and task.is_confirmed and not budget.trials_left(task, job, share)
-        if live[place.queue] or answered:
-            task = task or tasks.create(db, place, target, workload.operator)
-            workloads.set_task(db, workload.id, task)
-            return task.id
-    return None
+def assign_tasks(
+    db: Db, job: JobRow, asked: str | None, places: list[Place], live: Counter[str]
+) -> list[int]:
+    """Give tasks to the job's workloads for a target, where a worker or the store can answer."""
+    parsed, task_ids = parse_target(asked) if asked else None, []
+    for place in fitting(job, parsed, places, live):
+        target = str(place.device.tuning_target(parsed))
+        rows = (
+            workloads.unplaced(db, job.id, asked)
+            if live[place.queue]
+            else workloads.unplaced_with_records(db, job.id, asked, place, target)
+        )
+        for workload in rows:
+            assert workload.operator  # one with none is never open
+            task, share = tasks.find(db, place, target, workload.operator), workload.budget_share
+            answered = task and task.is_confirmed and not budget.trials_left(task, job, share)
+            if live[place.queue] or answered:
+                task = task or tasks.create(db, place, target, workload.operator)
+                workloads.set_task(db, workload.id, task)
+                task_ids.append(task.id)
+    return task_ids
 
 
 def split_off_unplanned(db: Db, workload: WorkloadRow, task: tasks.TaskRow) -> bool:

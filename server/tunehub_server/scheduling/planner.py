@@ -1,5 +1,7 @@
 """Decides which round comes next, what it may measure, and when a workload is done."""
 
+import functools
+import time
 from collections import Counter
 
 from tunehub_core.errors import InputError
@@ -22,6 +24,10 @@ class Planner:
 
     def __init__(self, db: Db, live: Counter[str]) -> None:
         self._db, self._live = db, live
+
+    @functools.cached_property
+    def _places(self) -> list[devices.Place]:
+        return devices.places(self._db)
 
     def search_seconds(self, job: JobRow, task: TaskRow) -> float:
         if job.time_limit is None:
@@ -63,37 +69,41 @@ class Planner:
     def place(self, job: JobRow, strict: bool = False) -> None:
         """Find tasks for workloads that have none. `strict` raises where one would fail."""
         model_rounds.place(self._db, job, self._live, strict)
-        rows = workloads.unplaced(self._db, job.id)
-        places = devices.places(self._db) if rows else []
-        if rows and (model := models.find(self._db, job.id)):
+        targets = workloads.unplaced_targets(self._db, job.id)
+        places = self._places if targets else []
+        if targets and (model := models.find(self._db, job.id)):
             # What one TVM version has extracted, only that version can read.
             places = [place for place in places if place.queue == model.queue]
         task_ids = []
-        for workload in rows:
+        for target in targets:
             try:
-                task_ids.append(placement.assign_task(self._db, job, workload, places, self._live))
+                task_ids += placement.assign_tasks(self._db, job, target, places, self._live)
             except InputError as error:
                 if strict:
                     raise
-                jobs.end_workload(self._db, workload, "failed", str(error))
-        for task_id in filter(None, task_ids):
-            self.resolve(task_id)
+                for workload in workloads.unplaced(self._db, job.id, target):
+                    jobs.end_workload(self._db, workload, "failed", str(error))
+        for task_id in task_ids:
+            self.resolve(task_id, job.id)
 
-    def review_open_jobs(self) -> None:
-        """Place what a worker can now serve, and resolve what has run out of time."""
-        for job in jobs.open_jobs(self._db):
-            with isolated(self._db, job.id):
-                self.place(job)
-                if job.time_limit and job.started_at:
-                    for workload in workloads.progress(self._db, job.id):
-                        self.resolve(workload.task_id)
+    def review(self, job: JobRow) -> None:
+        """Place what can now be served, and resolve what has run out of time."""
+        if job.finished_at:
+            return
+        with isolated(self._db, job.id):
+            self.place(job)
+            if job.time_limit and job.started_at:
+                is_over = time.time() > job.started_at + job.time_limit
+                for task in tasks.open_in(self._db, job.id).values():
+                    if self._live[task.queue] or (is_over and task.is_confirmed):
+                        self.resolve(task.id, job.id)
 
-    def resolve(self, task_id: int) -> None:
-        """End each workload whose budget is spent, once the task has its records."""
+    def resolve(self, task_id: int, job_id: str | None = None) -> None:
+        """End each workload, or the job's, whose budget is spent, once the task has its records."""
         task = tasks.get(self._db, task_id)
         if not task.planned:
             return
-        for workload in workloads.waiting_for(self._db, task_id):
+        for workload in workloads.waiting_for(self._db, task_id, job_id):
             job = jobs.get(self._db, workload.job_id)
             if placement.split_off_unplanned(self._db, workload, task):
                 self.place(job)
@@ -119,19 +129,17 @@ class Planner:
                     return None
         return "search"
 
-    def _next_round(
-        self, job: JobRow, free: Counter[str], open_rounds: list[RoundRow]
-    ) -> RoundRow | None:
-        """Create it, if the job has one that a free worker can take."""
+    def _next_round(self, job: JobRow, queue: str, open_rounds: list[RoundRow]) -> RoundRow | None:
+        """Create it, if the job has one for this queue."""
         if model := models.due(self._db, job.id):
             begun = any(r.job_id == job.id and r.task_id is None for r in open_rounds)
-            if begun or not model.queue or free[model.queue] <= 0:
+            if begun or model.queue != queue:
                 return None
-            return rounds.create(self._db, job.id, model_rounds.kind_of(model), model.queue, None)
+            return rounds.create(self._db, job.id, model_rounds.kind_of(model), queue, None)
         running: dict[int | None, list[str]] = {}
         for round_ in open_rounds:
             running.setdefault(round_.task_id, []).append(round_.kind)
-        ready = {n: task for n, task in tasks.open_in(self._db, job.id).items() if free[task.queue]}
+        ready = {n: t for n, t in tasks.open_in(self._db, job.id).items() if t.queue == queue}
 
         def urgency(workload: workloads.Progress) -> tuple[int, bool, bool, float]:
             # Finish what is nearly done first: its winner then seeds the tasks that follow.
@@ -152,18 +160,22 @@ class Planner:
         return None
 
     def create_rounds(self) -> list[RoundRow]:
-        """One for each free worker, to the job that has the fewest and has waited longest."""
+        """One for each free worker.
+
+        Of the jobs with the highest priority, it goes to the one that has the fewest and has
+        waited longest.
+        """
         created: list[RoundRow] = []
         earlier = rounds.open_rounds(self._db)
-        free = self._live - Counter(round_.queue for round_ in earlier)
-        candidates = jobs.open_jobs(self._db) if free else []
-        while +free and candidates:
-            load = Counter(round_.job_id for round_ in earlier + created)
-            job = min(candidates, key=lambda job: load[job.id])
-            candidates.remove(job)
-            with isolated(self._db, job.id):
-                if round_ := self._next_round(job, free, earlier + created):
-                    created.append(round_)
-                    candidates.append(job)
-                    free[round_.queue] -= 1
+        for queue, free in (self._live - Counter(round_.queue for round_ in earlier)).items():
+            candidates = jobs.with_work_on(self._db, queue)
+            while free and candidates:
+                load = Counter(round_.job_id for round_ in earlier + created)
+                job = min(candidates, key=lambda job: (-job.priority, load[job.id]))
+                candidates.remove(job)
+                with isolated(self._db, job.id):
+                    if round_ := self._next_round(job, queue, earlier + created):
+                        created.append(round_)
+                        candidates.append(job)
+                        free -= 1
         return created

@@ -3,11 +3,13 @@
 import asyncio
 import contextlib
 import logging
+import math
 import time
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator
 from typing import BinaryIO
 
 from tunehub_core import rounds as work
+from tunehub_core.errors import TuneHubError
 from tunehub_core.messages import JobRequest, ModelOptions
 from tunehub_core.onnx_outline import input_shapes
 from tunehub_server.errors import NotFound
@@ -15,22 +17,22 @@ from tunehub_server.intake.requests import read_request
 from tunehub_server.scheduling import model_rounds, task_rounds
 from tunehub_server.scheduling.fleet import Fleet
 from tunehub_server.scheduling.planner import Planner
+from tunehub_server.scheduling.reviews import Reviews
 from tunehub_server.scheduling.round_queue import RoundQueue
 from tunehub_server.store import devices, jobs, model_files, models, rounds, trials, workloads
 from tunehub_server.store.batches import Batches
-from tunehub_server.store.database import Database, Db, isolated
+from tunehub_server.store.database import Database, Db, isolated, lacks_room
 from tunehub_server.store.rounds import RoundRow
 
 logger = logging.getLogger(__name__)
 
 # A round that is this old, unclaimed and not in Redis, was lost on the way.
 _REQUEUE_SECONDS = 1
+_WORKERS_LOST = "Every worker that took it up died or hung. See their logs."
+_SERVER_FAILED = "The server failed on each of its rounds. Its log has the details."
 
 
-def _release(db: Db, lost: RoundRow) -> None:
-    about = {"job": lost.job_id, "task": lost.task_id}
-    logger.warning("Worker %s is lost, so its round moves on", lost.worker, extra=about)
-    cause = "Every worker that took it up died or hung. See their logs."
+def _release(db: Db, lost: RoundRow, cause: str) -> None:
     with isolated(db, lost.job_id):
         if lost.task_id is None:
             model_rounds.fail(db, lost.job_id, cause, False)
@@ -47,6 +49,7 @@ class Scheduler:
     ) -> None:
         self.database, self.fleet, self.queue = database, fleet, queue
         self._transient, self._batches = transient, Batches(database)
+        self._reviews, self._ticked_at = Reviews(), time.monotonic()
         with database.write() as db:
             for job in jobs.open_jobs(db):
                 if job.transient and not resume:
@@ -60,7 +63,14 @@ class Scheduler:
             model_files.sweep(db)
 
     def _planner(self, db: Db) -> Planner:
-        return Planner(db, self.fleet.live_by_queue())
+        live = self.fleet.live_by_queue()
+        self._reviews.note(live)
+        return Planner(db, live)
+
+    @property
+    def lag_seconds(self) -> float:
+        """Since the last tick, or since a worker came that some jobs have not been offered."""
+        return time.monotonic() - min(self._ticked_at, self._reviews.hurried_since or math.inf)
 
     @contextlib.contextmanager
     def _change(self) -> Iterator[tuple[Db, Planner]]:
@@ -122,16 +132,32 @@ class Scheduler:
         self.fleet.join(hello)
         logger.info("Worker %s has joined with %s", hello.id, hello.device.name)
         with self._change() as (db, planner):
-            for job in jobs.open_jobs(db):
-                with isolated(db, job.id):
-                    planner.place(job)
+            self._reviews.hurry()
+            self._reviews.step(db, planner)
 
     def heartbeat(self, worker: str, beat: work.Heartbeat) -> work.HeartbeatReply:
         self.fleet.heartbeat(worker, beat)
         with self.database.read() as db:
             return work.HeartbeatReply(stop=bool(beat.round and not rounds.find(db, beat.round)))
 
-    async def claim(self, round_id: str, worker: str) -> work.Round | work.ModelRound:
+    @contextlib.asynccontextmanager
+    async def _failing_its_round(self, round_id: str) -> AsyncIterator[None]:
+        """Our own fault counts against the round, or its worker would ask again for ever."""
+
+        def release(db: Db) -> None:
+            if round_ := rounds.find(db, round_id):
+                _release(db, round_, _SERVER_FAILED)
+
+        try:
+            yield
+        except Exception as error:
+            if not isinstance(error, TuneHubError) and not lacks_room(error):
+                await self._batches.write(release)
+            raise
+
+    async def claim(self, round_id: str, worker: str) -> list[bytes]:
+        """The round as JSON, in pieces."""
+
         def change(db: Db) -> work.Round | work.ModelRound:
             round_ = rounds.get(db, round_id)
             rounds.claim(db, round_, worker)
@@ -139,12 +165,21 @@ class Scheduler:
                 return model_rounds.begin(db, round_)
             return task_rounds.begin(db, round_, round_.task_id, self._planner(db))
 
-        return await self._batches.write(change)
+        def with_history(spec: work.Round) -> list[bytes]:
+            with self.database.read() as db:
+                return task_rounds.with_history(db, spec)
+
+        async with self._failing_its_round(round_id):
+            spec = await self._batches.write(change)
+            if isinstance(spec, work.Round):
+                return await asyncio.to_thread(with_history, spec)
+            return [spec.model_dump_json().encode()]
 
     async def reserve(self, round_id: str, reservation: work.Reservation) -> work.Grant:
-        return await self._batches.write(
-            lambda db: self._planner(db).grant(rounds.get(db, round_id), reservation)
-        )
+        async with self._failing_its_round(round_id):
+            return await self._batches.write(
+                lambda db: self._planner(db).grant(rounds.get(db, round_id), reservation)
+            )
 
     async def deliver(self, task_id: int, delivery: work.Delivery) -> None:
         stored = await self._batches.write(
@@ -164,7 +199,8 @@ class Scheduler:
                 planner.resolve(round_.task_id)
             return round_, planner.create_rounds()
 
-        round_, created = await self._batches.write(change)
+        async with self._failing_its_round(round_id):
+            round_, created = await self._batches.write(change)
         await asyncio.to_thread(self._enqueue, created)
         if round_.task_id is None:
             await asyncio.to_thread(self._sweep)
@@ -175,8 +211,13 @@ class Scheduler:
             open_rounds = rounds.open_rounds(db)
             claimed = {round_.id: round_ for round_ in open_rounds if round_.worker}
             for round_id in self.fleet.lost_rounds(list(claimed)):
-                _release(db, claimed[round_id])
-            planner.review_open_jobs()
+                lost = claimed[round_id]
+                about = {"job": lost.job_id, "task": lost.task_id}
+                logger.warning("Worker %s is lost, so its round moves on", lost.worker, extra=about)
+                _release(db, lost, _WORKERS_LOST)
+            self._reviews.check_time_limits(db, planner)
+            self._reviews.step(db, planner)
         due = time.time() - _REQUEUE_SECONDS
         self.queue.ensure([r for r in open_rounds if not r.worker and r.created_at < due])
         self._sweep()
+        self._ticked_at = time.monotonic()

@@ -14,22 +14,29 @@ _SEEDED_TRIALS = 16
 
 
 def begin(db: Db, round_: RoundRow, task_id: int, planner: Planner) -> Round:
+    """The round without its trials and seeds, which `with_history` adds."""
     jobs.start(db, task_id)
     job, task = jobs.get(db, round_.job_id), tasks.get(db, task_id)
-    stored, cursor = trials.since(db, task.id, 0)
+    cursor = trials.last_id(db, task.id)
     rounds.set_cursor(db, round_.id, cursor)
-    seeded = round_.kind == "search" and task.trials < _SEEDED_TRIALS
     return Round(
         id=round_.id,
         kind=round_.kind,
         job=job.id,
         task=tasks.describe(db, task),
         seconds=planner.search_seconds(job, task),
-        trials=stored,
         cursor=cursor,
-        seeds=seeds.for_task(db, task) if seeded else [],
         records=records.of_task(db, task.id),
     )
+
+
+def with_history(db: Db, spec: Round) -> list[bytes]:
+    """The whole round as JSON, in pieces. It reads much, so keep it off the event loop."""
+    task = tasks.get(db, spec.task.id)
+    if spec.kind == "search" and task.trials < _SEEDED_TRIALS:
+        spec.seeds = seeds.for_task(db, task)
+    rest = spec.model_dump_json(exclude={"trials"}).encode().removeprefix(b"{")
+    return [b'{"trials":', *trials.as_json(db, task.id, spec.cursor), b"," + rest]
 
 
 def fail(db: Db, task_id: int, error: str, permanent: bool) -> None:

@@ -10,7 +10,7 @@ import threading
 from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
 
-from tunehub_server.errors import StoreError
+from tunehub_server.errors import StoreDamaged, StoreError
 from tunehub_server.store.schema import APPLICATION_ID, MIGRATIONS, add_functions
 
 logger = logging.getLogger(__name__)
@@ -23,7 +23,29 @@ Db = sqlite3.Connection
 
 def _connect(path: Path, mode: str) -> Db:
     uri = f"{path.absolute().as_uri()}?mode={mode}"
-    return sqlite3.connect(uri, uri=True, isolation_level=None, check_same_thread=False, timeout=30)
+    db = sqlite3.connect(uri, uri=True, isolation_level=None, check_same_thread=False, timeout=30)
+    # SQLite's own lower() knows only ASCII.
+    db.create_function("casefold", 1, lambda text: text and text.casefold(), deterministic=True)
+    return db
+
+
+def _code(error: Exception) -> str:
+    return getattr(error, "sqlite_errorname", "")
+
+
+def lacks_room(error: Exception) -> bool:
+    return _code(error).startswith(("SQLITE_FULL", "SQLITE_IOERR"))
+
+
+def _is_damage(error: Exception) -> bool:
+    return _code(error).startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB"))
+
+
+def _damaged(path: Path, finding: object) -> StoreDamaged:
+    return StoreDamaged(
+        f"The store {path} is damaged ({finding}). Keep that file, and start from a backup in "
+        "another --data-dir, or from an empty one."
+    )
 
 
 def _version(db: Db, path: Path) -> int:
@@ -47,6 +69,8 @@ class Database:
         self._path = path
         self._lock = threading.Lock()
         self._readers: queue.SimpleQueue[Db] = queue.SimpleQueue()
+        self.damage: str | None = None
+        """What to tell users, once SQLite has met a damaged page."""
         try:
             if path.exists():
                 with contextlib.closing(_connect(path, "ro")) as db:
@@ -72,8 +96,21 @@ class Database:
         self._writer.execute("PRAGMA foreign_keys = ON")
 
     @contextlib.contextmanager
+    def _noting_damage(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.DatabaseError as error:
+            if not _is_damage(error):
+                raise
+            damaged = _damaged(self._path, error)
+            if not self.damage:
+                logger.error("%s", damaged)
+            self.damage = str(damaged)
+            raise damaged from None
+
+    @contextlib.contextmanager
     def write(self) -> Iterator[Db]:
-        with self._lock, self._writer:  # the connection commits, or rolls back
+        with self._lock, self._noting_damage(), self._writer:  # which commits, or rolls back
             self._writer.execute("BEGIN IMMEDIATE")
             yield self._writer
 
@@ -87,9 +124,10 @@ class Database:
         while not self._lock.acquire(blocking=False):
             await asyncio.sleep(_POLL_SECONDS)
         try:
-            self._writer.execute("BEGIN IMMEDIATE")
-            yield self._writer
-            await asyncio.to_thread(self._writer.commit)
+            with self._noting_damage():
+                self._writer.execute("BEGIN IMMEDIATE")
+                yield self._writer
+                await asyncio.to_thread(self._writer.commit)
         finally:
             try:
                 self._writer.rollback()
@@ -105,7 +143,8 @@ class Database:
             db = _connect(self._path, "ro")
         db.execute("BEGIN")
         try:
-            yield db
+            with self._noting_damage():
+                yield db
         finally:
             db.rollback()
             self._readers.put(db)
@@ -123,13 +162,26 @@ def isolated(db: Db, job_id: str) -> Iterator[None]:
     db.execute("SAVEPOINT isolated")
     try:
         yield
-    except sqlite3.OperationalError:
-        # The store itself has failed, as on a full disk, and may have rolled everything back.
-        raise
-    except Exception:
+    except Exception as error:
+        if isinstance(error, sqlite3.OperationalError) or _is_damage(error):
+            # The store itself has failed, as on a full disk, and may have rolled everything back.
+            raise
         db.execute("ROLLBACK TO isolated")
         logger.exception("Scheduling failed for this job. Others go on.", extra={"job": job_id})
     db.execute("RELEASE isolated")
+
+
+def _check(source: Path) -> None:
+    """Copying does not notice all damage, and a damaged copy must not pass for a backup."""
+    try:
+        with contextlib.closing(_connect(source, "ro")) as db:
+            finding = db.execute("PRAGMA quick_check(1)").fetchone()[0]
+    except sqlite3.Error as error:
+        if _is_damage(error):
+            raise _damaged(source, error) from None
+        raise StoreError(f"Cannot read {source}: {error}. Check its permissions.") from None
+    if finding != "ok":
+        raise _damaged(source, finding.splitlines()[-1])
 
 
 def back_up(data_dir: Path, destination: Path) -> None:
@@ -139,6 +191,7 @@ def back_up(data_dir: Path, destination: Path) -> None:
         raise StoreError(f"There is no store in {data_dir}. Give the server's --data-dir.")
     if destination.exists():
         raise StoreError(f"{destination} exists. Name a new file, or remove that one first.")
+    _check(source)
     partial = destination.with_name(f".{destination.name}.{os.getpid()}")
     try:
         with contextlib.closing(_connect(source, "ro")) as db:
@@ -147,6 +200,8 @@ def back_up(data_dir: Path, destination: Path) -> None:
             os.fsync(file.fileno())
         partial.rename(destination)
     except (sqlite3.Error, OSError) as error:
+        if _is_damage(error):
+            raise _damaged(source, error) from None
         raise StoreError(
             f"Cannot write {destination}: {error}. Check that its folder exists and has room."
         ) from None

@@ -27,7 +27,8 @@ class Place(NamedTuple):
 def register(db: Db, hello: Hello) -> None:
     db.execute(
         "INSERT INTO devices VALUES (?, ?) "
-        "ON CONFLICT (name) DO UPDATE SET description = excluded.description",
+        "ON CONFLICT (name) DO UPDATE SET description = excluded.description "
+        "WHERE description != excluded.description",
         (hello.device.name, hello.device.model_dump_json()),
     )
     for engine, version in hello.engines.items():

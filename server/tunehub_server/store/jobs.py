@@ -16,6 +16,15 @@ from tunehub_server.store.database import Db
 from tunehub_server.store.workloads import WorkloadRow
 
 _START = "UPDATE jobs SET state = 'running', started_at = ? WHERE state = 'queued'"
+# It steps through the index from one job to the next, as DISTINCT would read all their workloads.
+_WITH_WORK = """FROM jobs WHERE +finished_at IS NULL AND id IN (
+    WITH RECURSIVE found(id) AS (
+        SELECT '' UNION ALL
+        SELECT (SELECT MIN(job_id) FROM workloads WHERE open AND queue = ?1 AND job_id > found.id)
+        FROM found WHERE id NOTNULL
+    )
+    SELECT id FROM found UNION ALL SELECT job_id FROM models WHERE stage != 'done' AND queue = ?1
+) ORDER BY served_at, number"""
 
 
 class JobRow(NamedTuple):
@@ -32,10 +41,16 @@ class JobRow(NamedTuple):
     created_at: float
     started_at: float | None
     finished_at: float | None
+    name: str | None
+    priority: int
+
+
+def find(db: Db, job_id: str) -> JobRow | None:
+    return sql.first(db, JobRow, "FROM jobs WHERE id = ?", job_id)
 
 
 def get(db: Db, job_id: str) -> JobRow:
-    if job := sql.first(db, JobRow, "FROM jobs WHERE id = ?", job_id):
+    if job := find(db, job_id):
         return job
     raise NotFound(f"There is no job {job_id[:80]!r}. `tunehub jobs` lists those there are.")
 
@@ -43,6 +58,11 @@ def get(db: Db, job_id: str) -> JobRow:
 def open_jobs(db: Db) -> list[JobRow]:
     """The one that has waited longest for a round first."""
     return sql.select(db, JobRow, "FROM jobs WHERE finished_at IS NULL ORDER BY served_at")
+
+
+def with_work_on(db: Db, queue: str) -> list[JobRow]:
+    """The open jobs that have a task or a model there, in the order of `open_jobs`."""
+    return sql.select(db, JobRow, _WITH_WORK, queue)
 
 
 def newest(db: Db, before: str | None, limit: int) -> list[JobRow]:
@@ -74,7 +94,9 @@ def create(
     values = {
         "id": secrets.token_hex(6),
         "state": "queued",
-        **request.model_dump(include={"engine", "device", "trials", "time_limit"}),
+        **request.model_dump(
+            include={"engine", "device", "trials", "time_limit", "name", "priority"}
+        ),
         "remarks": json.dumps([remark.model_dump() for remark in remarks]),
         "idempotency_key": idempotency_key,
         "request_digest": _digest(request),

@@ -250,7 +250,47 @@ UPDATE tasks SET confirmed_trial = NULL, note = NULL, (best_seconds, best_trial)
 ) WHERE target LIKE 'cuda%'
 """
 
-MIGRATIONS = [_FIRST, _CONFIRM_SHAPES_AGAIN, _TEMPLATES_TO_OPERATORS, _CONFIRM_GPU_TASKS_AGAIN]
+# A workload has its task's queue, so that scheduling finds the jobs that a worker can serve
+# without reading the others.
+_NAMES_AND_QUEUES = """
+ALTER TABLE jobs ADD COLUMN name TEXT;
+ALTER TABLE jobs ADD COLUMN priority INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE workloads ADD COLUMN queue TEXT;
+UPDATE workloads SET queue = 'tunehub-' || engine || '-' || tvm_version || '-' || device
+FROM tasks WHERE tasks.id = task_id;
+CREATE INDEX workloads_by_queue ON workloads (queue, job_id, target) WHERE open;
+DROP INDEX open_workloads;
+CREATE INDEX open_workloads ON workloads (task_id, job_id) WHERE open
+"""
+
+
+def _revise_log(table: str, event: str, device: str) -> str:
+    return f"""
+    CREATE TRIGGER revise_log_{table}_{event.lower()} AFTER {event} ON {table} BEGIN
+        INSERT INTO log_revisions VALUES ({device}, 1)
+        ON CONFLICT (device) DO UPDATE SET revision = revision + 1;
+    END;"""
+
+
+# Counts the changes to all that a device's shared log is made from.
+_LOG_REVISIONS = (
+    "CREATE TABLE log_revisions (device TEXT PRIMARY KEY, revision INTEGER NOT NULL);"
+    + "".join(
+        _revise_log("devices", event, f"{row}.name")
+        + _revise_log("imported", event, f"{row}.device")
+        + _revise_log("records", event, f"(SELECT device FROM tasks WHERE id = {row}.task_id)")
+        for event, row in [("INSERT", "new"), ("UPDATE", "new"), ("DELETE", "old")]
+    )
+)
+
+MIGRATIONS = [
+    _FIRST,
+    _CONFIRM_SHAPES_AGAIN,
+    _TEMPLATES_TO_OPERATORS,
+    _CONFIRM_GPU_TASKS_AGAIN,
+    _NAMES_AND_QUEUES,
+    _LOG_REVISIONS,
+]
 
 
 def _by_shape(stored: str, target: str | None) -> str | None:

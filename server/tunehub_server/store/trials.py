@@ -16,6 +16,7 @@ logger = logging.getLogger(__name__)
 _REAL_GAIN = 1.02
 # A config is given up after so many workers were lost while they held it.
 _MOST_STRIKES = 3
+_TRIALS_PER_PIECE = 1000
 
 
 class TrialRow(NamedTuple):
@@ -54,6 +55,31 @@ def since(db: Db, task_id: int, cursor: int) -> tuple[list[Trial], int]:
     """The trials after the cursor, without their error texts, and the new cursor."""
     rows = list(rows_since(db, task_id, cursor))
     return [row.as_trial() for row in rows], rows[-1].id if rows else cursor
+
+
+def last_id(db: Db, task_id: int) -> int:
+    return sql.value(db, "SELECT MAX(id) FROM trials WHERE task_id = ?", task_id) or 0
+
+
+def as_json(db: Db, task_id: int, last: int) -> Iterator[bytes]:
+    """The trials up to `last` as a JSON array, in pieces. There can be too many to parse."""
+    rows = db.execute(
+        "SELECT json(candidate), outcome, seconds FROM trials WHERE task_id = ? AND id <= ? "
+        "ORDER BY id",
+        (task_id, last),
+    )
+    yield b"["
+    separator = b""
+    while page := rows.fetchmany(_TRIALS_PER_PIECE):
+        yield (
+            separator
+            + ",".join(
+                f'{{"candidate":{candidate},"outcome":"{outcome}","seconds":{seconds or "null"}}}'
+                for candidate, outcome, seconds in page
+            ).encode()
+        )
+        separator = b","
+    yield b"]"
 
 
 def add(db: Db, task_id: int, trial: Trial, worker: str | None) -> bool:

@@ -9,6 +9,9 @@ from tunehub_core.messages import WorkloadStatus
 from tunehub_core.operators import Tunable
 from tunehub_server.store import sql, tasks
 from tunehub_server.store.database import Db
+from tunehub_server.store.devices import Place
+
+_UNPLACED = "FROM workloads WHERE job_id = ? AND open AND queue IS NULL"
 
 Names = list[tuple[list[Any], list[Any] | None]]
 """Each key that named a workload, and how the user's TVM printed it, if that differs."""
@@ -74,13 +77,32 @@ def statuses(db: Db, job_id: str) -> list[WorkloadStatus]:
     return [status for (status,) in rows]
 
 
-def unplaced(db: Db, job_id: str) -> list[WorkloadRow]:
-    source = "FROM workloads WHERE job_id = ? AND open AND task_id IS NULL"
-    return sql.select(db, WorkloadRow, source, job_id)
+def unplaced_targets(db: Db, job_id: str) -> list[str | None]:
+    return [target for (target,) in db.execute(f"SELECT DISTINCT target {_UNPLACED}", (job_id,))]
 
 
-def waiting_for(db: Db, task_id: int) -> list[WorkloadRow]:
-    return sql.select(db, WorkloadRow, "FROM workloads WHERE task_id = ? AND open", task_id)
+def unplaced(db: Db, job_id: str, target: str | None) -> list[WorkloadRow]:
+    return sql.select(db, WorkloadRow, f"{_UNPLACED} AND target IS ? ORDER BY id", job_id, target)
+
+
+def unplaced_with_records(
+    db: Db, job_id: str, target: str | None, place: Place, task_target: str
+) -> list[WorkloadRow]:
+    """Those whose operator has been confirmed at the place."""
+    source = f"""{_UNPLACED} AND target IS ? AND EXISTS (
+        SELECT 1 FROM tasks t WHERE confirmed_trial NOTNULL AND t.operator = workloads.operator
+        AND (device, engine, tvm_version, t.target) = (?, ?, ?, ?)
+    ) ORDER BY id"""
+    where = (place.device.name, place.engine, place.tvm_version, task_target)
+    return sql.select(db, WorkloadRow, source, job_id, target, *where)
+
+
+def waiting_for(db: Db, task_id: int, job_id: str | None = None) -> list[WorkloadRow]:
+    """Of all jobs, or of one."""
+    source = "FROM workloads WHERE task_id = ? AND open"
+    if job_id is None:
+        return sql.select(db, WorkloadRow, source, task_id)
+    return sql.select(db, WorkloadRow, f"{source} AND job_id = ?", task_id, job_id)
 
 
 def progress(db: Db, job_id: str) -> list[Progress]:
@@ -90,14 +112,15 @@ def progress(db: Db, job_id: str) -> list[Progress]:
 
 def budget_share(db: Db, job_id: str, task_id: int) -> float:
     """How much of an average operator's budget the job gives to the task."""
-    # The plus keeps SQLite on the index of tasks, as a job can have a thousand workloads.
-    query = "SELECT MAX(budget_share) FROM workloads WHERE task_id = ? AND open AND +job_id = ?"
+    query = "SELECT MAX(budget_share) FROM workloads WHERE task_id = ? AND open AND job_id = ?"
     share: float | None = sql.value(db, query, task_id, job_id)
     return 1.0 if share is None else share
 
 
 def set_task(db: Db, workload_id: int, task: tasks.TaskRow) -> None:
-    sql.update(db, "workloads", workload_id, task_id=task.id, trials_before=task.trials)
+    sql.update(
+        db, "workloads", workload_id, task_id=task.id, queue=task.queue, trials_before=task.trials
+    )
 
 
 def set_names(db: Db, workload_id: int, names: Names) -> None:

@@ -5,7 +5,7 @@ from typing import Literal
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import generate_latest
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from tunehub_core.messages import DeviceStatus, Page, WorkerStatus
 from tunehub_server.http.routes.dependencies import TheScheduler
@@ -14,10 +14,15 @@ from tunehub_server.store import devices
 
 router = APIRouter(tags=["fleet"])
 
+_MOST_LAG_SECONDS = 5
+
 
 class Health(BaseModel):
     status: Literal["ok", "degraded"]
-    queue: bool
+    queue: bool = Field(description="Whether the server reaches Redis.")
+    store: bool = Field(description="False once the store has been found damaged.")
+    scheduler: bool = Field(description="Whether scheduling keeps up.")
+    scheduler_lag_seconds: float = Field(description="About one at most, when all is well.")
 
 
 @router.get("/v1/devices")
@@ -36,11 +41,17 @@ def list_workers(scheduler: TheScheduler) -> Page[WorkerStatus]:
 
 @router.get("/healthz", openapi_extra={"security": []})
 def get_health(scheduler: TheScheduler) -> Health:
-    """Needs no token. Without Redis the server is degraded: it takes jobs, and they wait."""
+    """Needs no token. The server is degraded if any of its parts is not well."""
     with scheduler.database.read() as db:
         devices.get(db, "")  # fails if the store cannot be read
-    has_queue = not scheduler.queue.error
-    return Health(status="ok" if has_queue else "degraded", queue=has_queue)
+    lag = round(scheduler.lag_seconds, 1)
+    parts = {
+        "queue": not scheduler.queue.error,
+        "store": not scheduler.database.damage,
+        "scheduler": lag < _MOST_LAG_SECONDS,
+    }
+    status: Literal["ok", "degraded"] = "ok" if all(parts.values()) else "degraded"
+    return Health(status=status, scheduler_lag_seconds=lag, **parts)
 
 
 @router.get("/metrics", response_class=PlainTextResponse)

@@ -6,7 +6,7 @@ The frequent ones are `async`, as handing each to a thread would cost more than 
 from collections.abc import Iterator
 from typing import Annotated
 
-from fastapi import APIRouter, Path, Request
+from fastapi import APIRouter, Path, Request, Response
 from fastapi.responses import StreamingResponse
 
 from tunehub_core import rounds
@@ -16,7 +16,7 @@ from tunehub_server.http.routes.dependencies import TheScheduler
 
 router = APIRouter(prefix=WORKER_PREFIX, tags=["work"], responses=documented(400, 404, 413))
 
-_BYTES = "application/octet-stream"
+_BYTES, _JSON = "application/octet-stream", "application/json"
 _CHUNK_BYTES = 1 << 20
 
 
@@ -46,12 +46,17 @@ async def post_heartbeat(
     return scheduler.heartbeat(worker, beat)
 
 
-@router.post("/rounds/{round_id}/claim", responses=documented(409))
-async def claim_round(
-    scheduler: TheScheduler, round_id: str, claim: rounds.Claim
-) -> rounds.Round | rounds.ModelRound:
+@router.post(
+    "/rounds/{round_id}/claim",
+    response_model=rounds.Round | rounds.ModelRound,
+    responses=documented(409),
+)
+async def claim_round(scheduler: TheScheduler, round_id: str, claim: rounds.Claim) -> Response:
     """Take a round whose id came from the queue, and get all that it needs."""
-    return await scheduler.claim(round_id, claim.worker)
+    pieces = await scheduler.claim(round_id, claim.worker)
+    if sum(map(len, pieces)) < _CHUNK_BYTES:
+        return Response(b"".join(pieces), media_type=_JSON)
+    return StreamingResponse(pieces, media_type=_JSON)
 
 
 @router.post("/rounds/{round_id}/result", status_code=204)
