@@ -4,7 +4,7 @@ import time
 
 from tunehub_core.rounds import Round, RoundResult
 from tunehub_server.scheduling.planner import Planner
-from tunehub_server.store import jobs, records, rounds, seeds, tasks, trials, workloads
+from tunehub_server.store import jobs, records, rounds, seeds, tasks, trials, withdrawals, workloads
 from tunehub_server.store.database import Db
 from tunehub_server.store.rounds import RoundRow
 
@@ -51,8 +51,7 @@ def fail(db: Db, task_id: int, error: str, permanent: bool) -> None:
 
 def apply(db: Db, round_: RoundRow, task_id: int, result: RoundResult) -> None:
     for rejection in result.rejections:
-        trials.reject(db, task_id, rejection)
-        records.withdraw(db, task_id, rejection.candidate)
+        withdrawals.withdraw(db, task_id, rejection)
     if result.templates:
         tasks.store_plan(db, task_id, result.templates, result.plan_seconds)
     if result.records:

@@ -9,9 +9,9 @@ from tunehub_core import limits
 from tunehub_core.build_output import Remark
 from tunehub_core.identity import digest
 from tunehub_core.messages import RESOLVED, JobOptions, JobState, WorkloadStatus
-from tunehub_core.trials import Engine
+from tunehub_core.trials import Engine, Record
 from tunehub_server.errors import Conflict, NotFound, TooMany
-from tunehub_server.store import models, sql, workloads
+from tunehub_server.store import models, results, sql, workloads
 from tunehub_server.store.database import Db
 from tunehub_server.store.workloads import WorkloadRow
 
@@ -124,6 +124,17 @@ def _close(db: Db, workload_id: int, status: WorkloadStatus, reason: str | None)
         "new_trials = (SELECT trials FROM tasks WHERE id = task_id) - trials_before WHERE id = ?",
         (status, reason, workload_id),
     )
+    results.freeze(db, workload_id, status in RESOLVED)
+
+
+def replace_records(db: Db, workload_id: int, new: list[Record], fallback: float | None) -> None:
+    """Give a resolved workload other verified records, before its job ends.
+
+    `fallback` is the time that the fallback took beside them. The shared log stays as it is.
+    """
+    results.replace_records(db, workload_id, new, fallback)
+    kept = min(new, key=lambda record: record.seconds).is_fallback
+    sql.update(db, "workloads", workload_id, status="fallback" if kept else "tuned")
 
 
 def _finish(db: Db, job_id: str, state: JobState) -> None:

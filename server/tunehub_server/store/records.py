@@ -4,13 +4,13 @@ import json
 import time
 from typing import NamedTuple
 
-from tunehub_core.trials import Candidate, Record
-from tunehub_server.store import sql
+from tunehub_core.trials import Candidate, DatabaseEntry, Record
+from tunehub_server.store import sql, tasks
 from tunehub_server.store.database import Db
 
 _EXPORTED = """FROM (
     SELECT r.*, p.key, t.device, t.engine, t.tvm_version, t.target, t.operator
-    FROM tasks t JOIN records r ON r.task_id = t.id
+    FROM tasks t JOIN records r ON r.task_id = t.id AND NOT t.superseded
     LEFT JOIN templates p ON (p.task_id, p.name) = (t.id, r.template)
 )"""
 
@@ -22,6 +22,7 @@ class RecordRow(NamedTuple):
     tvm_version: str
     target: str
     operator: str
+    template: str
     key: str | None
     candidate: str
     seconds: float
@@ -40,43 +41,51 @@ def rows_of_device(db: Db, device: str, engine: str, target: str, others: bool) 
     return sql.select(db, RecordRow, source, device, engine, target, others)
 
 
-def of_task(db: Db, task_id: int) -> list[Record]:
-    """The fastest first, which is the one that TVM picks."""
-    query = "SELECT candidate, seconds, checks, is_fallback FROM records WHERE task_id = ?"
-    rows = db.execute(f"{query} ORDER BY seconds", (task_id,))
+def read(db: Db, source: str, *parameters: object) -> list[Record]:
+    """From a table that has the `columns`, the fastest first."""
+    query = f"SELECT candidate, seconds, checks, is_fallback, entry {source} ORDER BY seconds"
     return [
         Record(
             candidate=Candidate.model_validate_json(candidate),
             seconds=seconds,
             checks=json.loads(checks),
             is_fallback=is_fallback,
+            entry=entry and DatabaseEntry.model_validate_json(entry),
         )
-        for candidate, seconds, checks, is_fallback in rows
+        for candidate, seconds, checks, is_fallback, entry in db.execute(query, parameters)
     ]
+
+
+def columns(record: Record) -> dict[str, object]:
+    return {
+        "template": record.candidate.template,
+        "candidate": record.candidate.model_dump_json(),
+        "seconds": record.seconds,
+        "checks": json.dumps(record.checks),
+        "is_fallback": record.is_fallback,
+        "published_at": time.time(),
+        "entry": record.entry and record.entry.model_dump_json(),
+    }
+
+
+def of_task(db: Db, task_id: int) -> list[Record]:
+    """The fastest first, which is the one that TVM picks."""
+    return read(db, "FROM records WHERE task_id = ?", task_id)
 
 
 def publish(db: Db, task_id: int, new: list[Record], fallback: float | None, cursor: int) -> None:
     """Replace all the task's records, as only times that were taken together can be compared."""
     db.execute("DELETE FROM records WHERE task_id = ?", (task_id,))
-    for record in new:
-        db.execute(
-            "INSERT OR REPLACE INTO records VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-            (
-                task_id,
-                record.candidate.template,
-                record.candidate.model_dump_json(),
-                record.seconds,
-                json.dumps(record.checks),
-                record.is_fallback,
-                time.time(),
-                record.entry and record.entry.model_dump_json(),
-            ),
-        )
+    for record in {record.candidate.template: record for record in new}.values():
+        sql.insert(db, "records", task_id=task_id, **columns(record))
     sql.update(db, "tasks", task_id, fallback_seconds=fallback, confirmed_trial=cursor)
+    for generation in tasks.generations(db, task_id):
+        if generation < task_id:
+            sql.update(db, "tasks", generation, superseded=True)
 
 
 def withdraw(db: Db, task_id: int, candidate: Candidate) -> None:
     """If this config is published, withdraw all the task's records: the rest may be slower."""
-    if any(record.candidate == candidate for record in of_task(db, task_id)):
+    if any(record.candidate.id == candidate.id for record in of_task(db, task_id)):
         db.execute("DELETE FROM records WHERE task_id = ?", (task_id,))
         sql.update(db, "tasks", task_id, confirmed_trial=None)

@@ -283,6 +283,82 @@ _LOG_REVISIONS = (
     )
 )
 
+# A job keeps its own copy of what it gave, and an operator can be measured anew in a further task.
+# SQLite cannot change a table's UNIQUE, so `tasks` is made again.
+_FREEZE_RESULTS = """
+CREATE TABLE new_tasks (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,    -- so that a late trial never reaches another task
+    engine TEXT NOT NULL,
+    tvm_version TEXT NOT NULL,
+    device TEXT NOT NULL REFERENCES devices,
+    target TEXT NOT NULL,
+    operator TEXT NOT NULL,
+    planned INTEGER NOT NULL DEFAULT 0,
+    plan_seconds REAL,
+    trials INTEGER NOT NULL DEFAULT 0,
+    dropped INTEGER NOT NULL DEFAULT 0,
+    best_seconds REAL,
+    best_trial INTEGER NOT NULL DEFAULT 0,
+    gained_at INTEGER NOT NULL DEFAULT 0,
+    gained_seconds REAL,
+    exhausted INTEGER NOT NULL DEFAULT 0,
+    confirmed_trial INTEGER,
+    fallback_seconds REAL,
+    failures INTEGER NOT NULL DEFAULT 0,
+    note TEXT,
+    records_note TEXT,
+    generation INTEGER NOT NULL DEFAULT 0,   -- how often the operator has been measured anew
+    superseded INTEGER NOT NULL DEFAULT 0,   -- a later generation has published records
+    UNIQUE (device, engine, tvm_version, target, operator, generation)
+);
+INSERT INTO new_tasks SELECT *, 0, 0 FROM tasks;
+DROP TABLE tasks;
+PRAGMA legacy_alter_table = ON;              -- or the triggers that name `tasks` stop the renaming
+ALTER TABLE new_tasks RENAME TO tasks;
+PRAGMA legacy_alter_table = OFF;
+
+-- The figures of a workload's task at the moment that the workload ended.
+CREATE TABLE results (
+    workload_id INTEGER PRIMARY KEY REFERENCES workloads ON DELETE CASCADE,
+    trials INTEGER NOT NULL,
+    last_trial INTEGER NOT NULL,
+    rejected TEXT NOT NULL,
+    failures TEXT NOT NULL,
+    best_seconds REAL,
+    fallback_seconds REAL
+);
+INSERT INTO results
+SELECT w.id, t.trials,
+    (SELECT COALESCE(MAX(id), 0) FROM trials WHERE task_id = t.id),
+    (SELECT json_group_array(id) FROM trials
+        WHERE task_id = t.id AND outcome != 'ok' AND outcome = 'rejected'),
+    (SELECT json_group_object(outcome, n) FROM (
+        SELECT outcome, COUNT(*) AS n FROM trials
+        WHERE task_id = t.id AND outcome != 'ok' GROUP BY outcome
+    )),
+    t.best_seconds, t.fallback_seconds
+FROM workloads w JOIN tasks t ON t.id = w.task_id WHERE NOT open;
+
+-- What a job's log holds. Between its first and last column it is like `records`.
+CREATE TABLE workload_records (
+    workload_id INTEGER NOT NULL REFERENCES workloads ON DELETE CASCADE,
+    task_id INTEGER NOT NULL REFERENCES tasks,
+    template TEXT NOT NULL,
+    candidate TEXT NOT NULL,
+    seconds REAL NOT NULL,
+    checks TEXT NOT NULL,
+    is_fallback INTEGER NOT NULL,
+    published_at REAL NOT NULL,
+    entry TEXT,
+    withdrawn TEXT,                          -- why, if it was
+    PRIMARY KEY (workload_id, template)
+);
+CREATE INDEX workload_records_of_task ON workload_records (task_id);
+INSERT INTO workload_records
+SELECT w.id, r.*, NULL FROM workloads w JOIN records r USING (task_id)
+WHERE status IN ('tuned', 'fallback')
+"""
+
 MIGRATIONS = [
     _FIRST,
     _CONFIRM_SHAPES_AGAIN,
@@ -290,6 +366,7 @@ MIGRATIONS = [
     _CONFIRM_GPU_TASKS_AGAIN,
     _NAMES_AND_QUEUES,
     _LOG_REVISIONS,
+    _FREEZE_RESULTS,
 ]
 
 

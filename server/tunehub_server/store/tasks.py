@@ -16,6 +16,8 @@ from tunehub_server.store.devices import Place
 
 OPERATOR: TypeAdapter[Tunable] = TypeAdapter(Tunable)
 
+_IDENTITY = "device, engine, tvm_version, target, operator"
+
 
 class TaskRow(NamedTuple):
     id: int
@@ -60,7 +62,8 @@ def get(db: Db, task_id: int) -> TaskRow:
 
 
 def find(db: Db, place: Place, target: str, operator: str) -> TaskRow | None:
-    source = "FROM tasks WHERE (device, engine, tvm_version, target, operator) = (?, ?, ?, ?, ?)"
+    """Its latest generation."""
+    source = f"FROM tasks WHERE ({_IDENTITY}) = (?, ?, ?, ?, ?) ORDER BY generation DESC"
     device, engine, version = place
     return sql.first(db, TaskRow, source, device.name, engine, version, target, operator)
 
@@ -68,6 +71,12 @@ def find(db: Db, place: Place, target: str, operator: str) -> TaskRow | None:
 def create(db: Db, place: Place, target: str, operator: str) -> TaskRow:
     where = {"device": place.device.name, "engine": place.engine, "tvm_version": place.tvm_version}
     return get(db, sql.insert(db, "tasks", **where, target=target, operator=operator))
+
+
+def generations(db: Db, task_id: int) -> list[int]:
+    """The ids of the task, and of those that measured its operator there before it or anew."""
+    query = f"SELECT t.id FROM tasks own JOIN tasks t USING ({_IDENTITY}) WHERE own.id = ?"
+    return [generation for (generation,) in db.execute(query, (task_id,))]
 
 
 def open_in(db: Db, job_id: str) -> dict[int, TaskRow]:

@@ -108,9 +108,10 @@ def add(db: Db, task_id: int, trial: Trial, worker: str | None) -> bool:
 
 
 def reject(db: Db, task_id: int, rejection: Rejection) -> None:
-    """Set a trial aside for good, with the reason."""
+    """Set a trial aside for good, with the reason. One that had failed keeps its outcome."""
     db.execute(
-        "UPDATE trials SET outcome = 'rejected', error = ? WHERE (task_id, candidate_id) = (?, ?)",
+        "UPDATE trials SET outcome = 'rejected', error = ? "
+        "WHERE (task_id, candidate_id) = (?, ?) AND outcome = 'ok'",
         (rejection.reason, task_id, rejection.candidate.id),
     )
     query = "SELECT MIN(seconds), COALESCE(id, 0) FROM trials WHERE task_id = ? AND outcome = 'ok'"
