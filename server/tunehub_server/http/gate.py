@@ -1,6 +1,8 @@
 """What a request must pass before any route sees it: its token, its origin and its size."""
 
+import contextlib
 import itertools
+import json
 import re
 import secrets
 from dataclasses import dataclass
@@ -106,14 +108,20 @@ async def _read_body(request: Request) -> bytes | Response:
         body += chunk
         if len(body) > limits.BODY_BYTES:
             return problem(413, _TOO_LARGE)
-    if (
-        body.lstrip().startswith((b"{", b"["))
-        and not is_text(request)
-        and not request.scope["path"].endswith("/v1/logs")  # read line by line, whatever its type
-        and (excess := _json_excess(bytes(body)))
-    ):
+    # A log is read line by line, whatever its type.
+    if is_text(request) or request.scope["path"].endswith("/v1/logs"):
+        return bytes(body)
+    text = json_as_utf8(bytes(body))
+    if text.lstrip().startswith((b"{", b"[")) and (excess := _json_excess(text)):
         return problem(413, f"The JSON has {excess}. Split the job into several.")
-    return bytes(body)
+    return text
+
+
+def json_as_utf8(body: bytes) -> bytes:
+    """PowerShell writes a byte-order mark, and often UTF-16. What is neither is left to fail."""
+    with contextlib.suppress(UnicodeError):
+        return body.decode(json.detect_encoding(body)).encode()
+    return body
 
 
 def is_text(request: Request) -> bool:

@@ -18,6 +18,9 @@ from tunehub_server.store.database import lacks_room
 logger = logging.getLogger(__name__)
 
 _MEDIA_TYPE = "application/problem+json"
+NOT_SENT_AS_JSON = (
+    "The request is not marked as JSON. Send it with `Content-Type: application/json`."
+)
 
 
 def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:
@@ -39,6 +42,8 @@ def _answer(request: Request, error: Exception) -> Response:
     match error:
         case TuneHubError():
             return problem(getattr(error, "status", 422), str(error))
+        case RequestValidationError() if isinstance(error.body, bytes):
+            return problem(422, NOT_SENT_AS_JSON)
         case RequestValidationError():
             return problem(422, f"{describe_invalid(error.errors())}. See /docs for what is taken.")
         case PydanticSerializationError() if "UnicodeEncodeError" in str(error):

@@ -1,5 +1,6 @@
 """Submitting, following and cancelling jobs."""
 
+import re
 from typing import Annotated
 
 from fastapi import APIRouter, Header, Query, Request, Response
@@ -9,8 +10,8 @@ from starlette.concurrency import run_in_threadpool
 from tunehub_core.errors import InputError, describe_invalid
 from tunehub_core.messages import Job, JobOptions, JobRequest, JobSummary, ModelOptions, Page
 from tunehub_server.http import uploads
-from tunehub_server.http.gate import is_text
-from tunehub_server.http.problems import documented
+from tunehub_server.http.gate import is_text, json_as_utf8
+from tunehub_server.http.problems import NOT_SENT_AS_JSON, documented
 from tunehub_server.http.routes.dependencies import RawBody, TheScheduler
 from tunehub_server.reports import jobs
 from tunehub_server.store import model_files
@@ -18,6 +19,7 @@ from tunehub_server.store import model_files
 router = APIRouter(prefix="/v1", tags=["jobs"])
 
 _REFUSALS = documented(409, 413, 429)
+_JSON_REQUEST = re.compile(rb'\s*\{.*?"(workloads|build_output|named_workloads)"\s*:', re.DOTALL)
 _EXAMPLE = {"workloads": [{"op": "dense", "input": [128, 768], "weight": [768, 768]}], "trials": 64}
 _BODY = {
     "required": True,
@@ -61,6 +63,8 @@ def submit_job(
     that is repeated with the same `Idempotency-Key` gives the same job.
     """
     if is_text(http):
+        if _JSON_REQUEST.match(json_as_utf8(body)):
+            raise InputError(f"{NOT_SENT_AS_JSON} Plain text is read as TVM's build output.")
         job_id = scheduler.submit(JobRequest(**dict(options)), body, idempotency_key or None)
     else:
         job_id = scheduler.submit(_parse(body, options), None, idempotency_key or None)
