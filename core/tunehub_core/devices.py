@@ -1,15 +1,25 @@
 """Devices: what makes timings comparable, and which targets can run there."""
 
+import re
 from typing import Annotated
 
 from pydantic import AfterValidator, BaseModel, Field
 
+from tunehub_core.operators.backends import HARDWARE, backend_of
 from tunehub_core.targets import DeviceKind, Target, parse_target
 
 DeviceName = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9._-]{0,99}$")]
 TargetText = Annotated[str, AfterValidator(lambda text: str(parse_target(text)))]
 
 _SAME_MACHINE = {"arm64": "aarch64", "amd64": "x86_64"}
+# How the machine or the driver's name for it shows that a back end's templates are meant for it.
+_SIGNS = {
+    "arm_cpu": r"^(?:arm|aarch64)",
+    "bifrost": r"mali|immortalis",
+    "mali": r"mali|immortalis",
+    "intel_graphics": r"intel.*(?:graphics|arc|iris|gpu)",
+    "adreno": r"adreno",
+}
 
 
 class Device(BaseModel):
@@ -35,14 +45,14 @@ class Device(BaseModel):
                 own = native.for_code()
                 return f"{self.name} cannot run -{option}={wanted}; its own target is '{own}'"
         if self.kind != "cpu":
-            return None
+            return why_not_its_templates(self, target)
         machine = (target.get("mtriple") or self.machine).split("-")[0]
         if _SAME_MACHINE.get(machine, machine) != _SAME_MACHINE.get(self.machine, self.machine):
             return f"{self.name} is {self.machine}, not {machine}"
         for feature in (target.get("mattr") or "").split(","):
             if feature.startswith("+") and feature[1:] not in self.features:
                 return f"{self.name} lacks {feature[1:]}"
-        return None
+        return why_not_its_templates(self, target)
 
     def tuning_target(self, asked: Target | None) -> Target:
         """The code-generation flags that the user's build will have on this device."""
@@ -60,3 +70,13 @@ class Device(BaseModel):
         if self.kind == "rocm" and native.get("thread_warp_size") == "32":
             return target.for_code().with_option("thread_warp_size", "32")
         return target.for_code()
+
+
+def why_not_its_templates(device: Device, target: Target) -> str | None:
+    """Another maker's templates may well run there, but their times would say nothing."""
+    backend = backend_of(target)
+    if backend not in _SIGNS or backend == backend_of(parse_target(device.target)):
+        return None
+    if re.search(_SIGNS[backend], device.machine or device.model, re.IGNORECASE):
+        return None
+    return f"{device.name} is not {HARDWARE[backend]}, which this target's templates are for"

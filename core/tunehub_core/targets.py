@@ -2,11 +2,14 @@
 
 import json
 import re
+import shlex
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal, cast
 
 from tunehub_core import limits
 from tunehub_core.errors import InputError
+from tunehub_core.target_tags import TAGS
 
 DeviceKind = Literal["cpu", "cuda", "rocm", "opencl"]
 
@@ -48,6 +51,10 @@ _CODE_OPTIONS = {"keys", "device", "arch", "mfloat-abi", "mabi", "opt-level", *_
 
 # TVM 0.19 rejects these, and none of them changes a kernel.
 _RETIRED = {"link-params", "system-lib", "runtime", "executor", "unpacked-api", "interface-api"}
+# These say where the host's code goes, or have TVM ask a device that the worker asks itself.
+_NOT_OF_THE_KERNEL = {"host", "from_device", "target_device_type"}
+# Options for LLVM can name files, so no worker gets them. CUDA's code follows -arch alone.
+_DROPPED = {("llvm", "cl-opt"), ("cuda", "mcpu")}
 
 
 @dataclass(frozen=True)
@@ -105,42 +112,70 @@ def _words_of_dictionary(text: str) -> list[str]:
     return [kind, *(f"-{name}={spell(value)}" for name, value in given.items() if value != "")]
 
 
+def _words(text: str) -> list[str]:
+    if text.lstrip().startswith("{"):
+        return _words_of_dictionary(text)
+    try:
+        words = shlex.split(text) or [""]
+    except ValueError:
+        raise InputError("The target has a quote that is not closed. Copy it again.") from None
+    return [*TAGS.get(words[0], words[0]).split(" "), *words[1:]]
+
+
+def _joined(words: list[str]) -> Iterator[str]:
+    """`-mcpu haswell` becomes `-mcpu=haswell`."""
+    rest = words[::-1]
+    while rest:
+        word = rest.pop()
+        if word.startswith("-") and "=" not in word and rest and not rest[-1].startswith("-"):
+            word += f"={rest.pop()}"
+        yield word
+
+
+def _value(name: str, text: str) -> str:
+    """In its one spelling."""
+    if name in _FAST_MATH:
+        return {"true": "1", "false": "0"}.get(text.lower(), text)
+    if name == "model":
+        return "-".join(text.split())
+    if name == "mattr":
+        # A feature with no sign aborts LLVM, where old versions took it as "+".
+        return ",".join(f if f.startswith(("+", "-")) else f"+{f}" for f in text.split(","))
+    if name == "libs":
+        return text.replace("mkldnn", "dnnl")
+    if name == "keys":
+        return ",".join(key for key in text.split(",") if key != "tracing")
+    return text
+
+
 def parse_target(text: str) -> Target:
-    """Read a target as any TVM from 0.4 on prints it, translating the flags that were retired."""
+    """Read a target as any TVM from 0.4 on takes it, translating the flags that were retired."""
     if len(text) > limits.TARGET_CHARACTERS:
         raise InputError(f"The target is longer than {limits.TARGET_CHARACTERS} characters.")
-    is_dictionary = text.lstrip().startswith("{")
-    kind, *words = _words_of_dictionary(text) if is_dictionary else text.split() or [""]
+    kind, *words = _words(text)
     if kind not in _OPTIONS:
         raise InputError(
-            f"Unknown target {kind!r}. A target starts with {', '.join(_OPTIONS)}, "
-            "as in 'llvm -mcpu=skylake-avx512' or 'cuda -arch=sm_90'."
+            f"Unknown target {kind!r}. A target starts with {', '.join(_OPTIONS)}, as in "
+            "'llvm -mcpu=skylake-avx512' or 'cuda -arch=sm_90', or is one of TVM's tags for them."
         )
     options = {}
-    for word in words:
-        name, equals, value = word.lstrip("-").partition("=")
+    for word in _joined(words):
+        name, equals, given = word.lstrip("-").partition("=")
         name = "mtriple" if name == "target" else name
-        value = value.strip("'\"") if equals else "1" if name in _FAST_MATH else ""
-        if name in _RETIRED or (name, value) == ("device", "tracing"):
+        given = given.strip("'\"") if equals else "1" if name in _FAST_MATH else ""
+        if name in _RETIRED or (name in ("device", "keys") and given == "tracing"):
             continue
-        if name in _FAST_MATH:
-            value = {"true": "1", "false": "0"}.get(value.lower(), value)
-        if name == "keys":
-            if value == "tracing":
-                continue
-            value = ",".join(key for key in value.split(",") if key != "tracing")
-        if name == "mattr":
-            # A feature with no sign aborts LLVM, where old versions took it as "+".
-            value = ",".join(f if f.startswith(("+", "-")) else f"+{f}" for f in value.split(","))
+        if given and (name in _NOT_OF_THE_KERNEL or (kind, name) in _DROPPED):
+            continue
         if not word.startswith("-") or name not in _OPTIONS[kind]:
             raise InputError(
                 f"Unknown option {word!r} in the target. Remove it, or use one that {kind} has: "
                 f"{', '.join(f'-{known}' for known in sorted(_OPTIONS[kind]))}."
             )
-        if not re.fullmatch(_OPTIONS[kind][name], value, re.ASCII):
+        options[name] = _value(name, given)
+        if not re.fullmatch(_OPTIONS[kind][name], options[name], re.ASCII):
             raise InputError(
                 f"{word!r} in the target has no value that -{name} takes. "
                 "Copy the target as print(tvm.target.Target(...)) shows it."
             )
-        options[name] = value
     return Target(kind, tuple(sorted(options.items())))

@@ -240,7 +240,7 @@ def test_a_target_of_another_kind_takes_over_the_operator():
     assert read_one(CONV, "metal", asked="llvm").key == CONV_X86
     assert read_one(["dense_small_batch.cuda", *DENSE], asked="rocm").printed_key is None
     assert read_one(WINOGRAD, asked="cuda -arch=sm_90").key == WINOGRAD
-    assert "no template" in read_one(TRANSPOSE_1D, asked="llvm").reason
+    assert "written for a GPU" in read_one(TRANSPOSE_1D, asked="llvm").reason
 
 
 def test_an_unknown_target_is_the_reason():

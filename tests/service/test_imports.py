@@ -199,6 +199,8 @@ def tuned_for(service, target, workload):
     job = service.tune(build_output=warning, trials=1)
     assert job.state == "succeeded"
     inputs = [entry["input"] for entry in entries(service.client.job_log(job.id))]
+    shared = service.client.device_log(job.workloads[0].device, target=target)
+    assert all(given[1:] in [e["input"][1:] for e in entries(shared)] for given in inputs)
     return {given[0] for given in inputs}, [[given[1], *given[2]] for given in inputs]
 
 

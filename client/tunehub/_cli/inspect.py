@@ -13,6 +13,7 @@ from tunehub_core.build_output import default_key
 from tunehub_core.errors import InputError
 from tunehub_core.onnx_outline import input_shapes, spell
 from tunehub_core.targets import Target, parse_target
+from tunehub_core.vendor_libraries import kept_by_library
 
 _NEEDS_TVM = (
     "Only TVM can tell the model's workloads, and whether it imports every node. "
@@ -49,8 +50,8 @@ def _inspect_model(path: Path, given: list[str], json: bool) -> None:
 
 def _rows(found: Inputs, target: Target | None) -> list[dict[str, Any]]:
     layers = [
-        (None, default_key(op, target or parse_target("llvm")), target, op, None)
-        for op in found.layers
+        (None, default_key(op, target or parse_target("llvm")), target, None if kept else op, kept)
+        for op, kept in ((op, kept_by_library(op, target)) for op in found.layers)
     ]
     named = [(f.line, f.key, f.target, f.operator, f.reason) for f in found.findings]
     return [
@@ -97,5 +98,5 @@ def inspect(
         )
         for remark in found.remarks:
             stderr.print(remark.message, style="yellow")
-    if not found.tunable:
+    if not any(row["tunable"] for row in rows):
         raise typer.Exit(2)

@@ -15,8 +15,26 @@ WITHOUT_WORKLOADS = {
         "can be tuned from it. Send the model instead: `tunehub tune model.onnx --engine "
         "metaschedule`."
     ),
+    Form.AUTO_SCHEDULER: (
+        "This is from TVM's auto-scheduler (Ansor), whose workloads and logs TuneHub does not "
+        "read. To tune with AutoTVM, build without relay.backend.use_auto_scheduler, under "
+        "`tunehub run`. Or send the model: `tunehub tune model.onnx --engine metaschedule`."
+    ),
     Form.LOG: "This is a tuning log, not build output. Import it with `tunehub log push`.",
+    Form.NHWC_ON_X86: (
+        "The model has NHWC convolutions, for which x86 has no template, so they stay untuned. "
+        "Convert them before the build, with relay.transform.ConvertLayout({'nn.conv2d': ['NCHW', "
+        "'default']}) or tvmc's --desired-layout NCHW, and tune that build."
+    ),
+    Form.NO_TEMPLATE: (
+        'TVM says that an operator "is not optimized" for this target. It has no template there, '
+        "and stays untuned. `tunehub tune model.onnx --engine metaschedule` needs no templates."
+    ),
 }
+ARM_TO_X86 = (
+    "This output is from a build for Arm, and is tuned with x86's templates. Keep the log out of "
+    "the Arm build: TVM matches a record by the key `cpu`, which both targets have."
+)
 LEGACY = (
     "This output is from TVM 0.6 or before. Its workloads are translated, but TVM 0.6 cannot use "
     "this log: 0.7 or later is needed."

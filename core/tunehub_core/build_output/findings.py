@@ -1,5 +1,6 @@
 """What reading build output gives, and how a printed workload becomes a finding."""
 
+import re
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,8 +14,11 @@ from tunehub_core.build_output.templates import default_key, operator_of
 from tunehub_core.build_output.versions import current_key
 from tunehub_core.errors import InputError
 from tunehub_core.operators import Operator, TemplateCall
-from tunehub_core.operators.backends import fits
+from tunehub_core.operators.backends import backend_of, fits, why_unfit
 from tunehub_core.targets import Target, parse_target
+from tunehub_core.vendor_libraries import kept_by_library
+
+_MODEL = re.compile(r" --?model=(?!unknown\b)\S+")
 
 
 @dataclass(frozen=True)
@@ -72,15 +76,21 @@ def finding_of(line: int, printed: list[Any], printed_target: str, asked: Target
     except InputError as error:
         return Finding(line, key, target, None, str(error))
 
-    # A key from TVM 0.6, or for another kind of target, gives way to the target's own template.
-    other_kind = target and (own.kind != target.kind if own else not fits(key[0], target))
-    replaced = "." not in key[0] if legacy else other_kind
+    # A direct call of another processor's template, which no other template's record would serve.
+    misplaced = why_unfit(key[0], own) if own and not (asked or legacy) else None
+    if reason := misplaced or kept_by_library(operator, target):
+        return Finding(line, key, target, None, reason)
+
+    # A key from TVM 0.6, or for other hardware, gives way to the target's own template.
+    moved = own and target and (own.kind, backend_of(own)) != (target.kind, backend_of(target))
+    replaced = "." not in key[0] if legacy else moved or (target and not fits(key[0], target))
     if target and replaced:
         if (default := default_key(operator, target)) is None:
-            what = key[0] if isinstance(operator, TemplateCall) else operator.label
-            reason = (
-                f"TVM 0.19 has no template for {what} on {target.kind}. Check the target, "
-                "or use layout NCHW, or send the output of a build for this target with TVM 0.19."
+            unfit = why_unfit(key[0], target) if isinstance(operator, TemplateCall) else None
+            reason = unfit or (
+                f"TVM 0.19 has no template for {operator.label} on {target.kind}. Check the "
+                "target, or use layout NCHW, or send the output of a build for this target "
+                "with TVM 0.19."
             )
             return Finding(line, key, target, None, reason)
         key = default
@@ -88,5 +98,6 @@ def finding_of(line: int, printed: list[Any], printed_target: str, asked: Target
     printed_key = printed if printed != key and not (legacy or replaced) else None
     differs = target and printed_target != str(target)
     as_printed = differs and not (legacy or asked) and safe_in_a_log(printed_target)
-    spelt = printed_target if as_printed else None
+    # A record's -model says where it was timed, which need not be where the user will run it.
+    spelt = _MODEL.sub("", printed_target) if as_printed else None
     return Finding(line, key, target, operator, printed_key=printed_key, printed_target=spelt)

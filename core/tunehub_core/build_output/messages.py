@@ -18,7 +18,10 @@ class Form(Enum):
     """A workload without the words that TVM puts before it."""
     SUMMARY = auto()
     METASCHEDULE = auto()
+    AUTO_SCHEDULER = auto()
     LOG = auto()
+    NHWC_ON_X86 = auto()
+    NO_TEMPLATE = auto()
 
 
 class Message(NamedTuple):
@@ -43,7 +46,11 @@ _LANDMARKS: list[tuple[str, Form | str]] = [
     (_wrapped("One or more operators have not been tuned"), Form.SUMMARY),
     (_wrapped("Tuning record is not found for primfunc"), Form.METASCHEDULE),
     (_wrapped("Cannot find workload:"), Form.METASCHEDULE),
+    (_wrapped("Cannot find tuned schedules for"), Form.AUTO_SCHEDULER),
+    (r"\{'i': ?\[\[", Form.AUTO_SCHEDULER),
     (r"\{'i(?:nput)?': ?\['", Form.LOG),
+    (_wrapped("NHWC layout is not optimized for x86"), Form.NHWC_ON_X86),
+    (_wrapped("is not optimized for"), Form.NO_TEMPLATE),
     (_wrapped("target="), "target"),
     (_wrapped("workload=("), "workload"),
     (_wrapped("key=("), "workload"),

@@ -76,4 +76,4 @@ def mend_target(text: str, workload: str) -> str:
 def safe_in_a_log(printed: str) -> bool:
     """Whether the TVM that printed this can be trusted to load it, and to match it in a build."""
     unsigned_feature = re.search(r"-mattr=(?:\S*,)?'?\w", printed)
-    return "tracing" not in printed and not unsigned_feature
+    return "tracing" not in printed and "cl-opt" not in printed and not unsigned_feature

@@ -81,6 +81,8 @@ class _Reader:
             if is_rewritten:
                 self._only_rewritten.add(identity)
             self._advise_on(finding, message.form, is_legacy(printed))
+            if "arm_cpu" in printed_target and self._asked and backend_of(self._asked) == "x86":
+                self.advise(advice.ARM_TO_X86)
 
     def _advise_on(self, finding: Finding, form: Form, legacy: bool) -> None:
         if legacy:

@@ -4,9 +4,11 @@ TVM chooses the new layout from the original's record and uses that record for t
 operator too, so the original is the one to tune.
 """
 
+import re
 from typing import Any
 
 _PRETRANSFORMED = "_without_weight_transform"
+_ON_TEXTURES = re.compile(r"(?:depthwise_)?conv2d_(?:nchwc|nhwc)\.image2d")
 
 
 def _sizes(shape: list[Any]) -> bool:
@@ -35,9 +37,28 @@ def _original_weight(name: str, data: list[int], weight: list[int]) -> list[int]
     return None
 
 
+def _without_textures(name: str, data: list[int], weight: list[int]) -> list[list[int]]:
+    """Adreno's tensors, less the blocks of four that Relay splits from their channels."""
+    last = "nhwc" in name
+    filters = 0 if not last else 2 if name.startswith("depthwise") else 3
+    shapes = [data[:4], weight[:4]]
+    shapes[0][3 if last else 1] *= data[4] if data[4:] else 1
+    shapes[1][filters] *= weight[4]
+    return shapes
+
+
 def original_key(key: list[Any]) -> list[Any]:
     """The key before layout rewriting. Any other key comes back as it is."""
     match key:
+        case ["dense_gemm.arm_cpu" as name, first, ["TENSOR", [k, n], wtype], None, out, 0, 0]:
+            return [name, first, ["TENSOR", [n, k], wtype], None, out]
+        case [str(name), ["TENSOR", list(data), dtype], ["TENSOR", list(packed), wtype], *rest] if (
+            _ON_TEXTURES.fullmatch(name)
+            and len(packed) == 5 <= len(data) + 1
+            and _sizes(data + packed)
+        ):
+            data, plain = _without_textures(name, data, packed)
+            return [name, ["TENSOR", data, dtype], ["TENSOR", plain, wtype], *rest]
         case [str(name), ["TENSOR", [*_, i], _] as first, [_, _, wtype], *rest, [h, w], o] if (
             name.endswith("_without_transform.arm_cpu")
         ):

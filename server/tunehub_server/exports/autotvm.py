@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from tunehub_core.autotvm_log import log_line
-from tunehub_core.competing_keys import CompetingKeys
+from tunehub_core.competing_keys import CompetingKeys, operator_if_any
 from tunehub_core.devices import Device
 from tunehub_core.messages import RESOLVED
 from tunehub_core.targets import Target, parse_target
 from tunehub_core.trials import Candidate
+from tunehub_core.vendor_libraries import kept_by_library
 from tunehub_server.exports import selection
 from tunehub_server.store import devices, imports, records, tasks, trials
 from tunehub_server.store.database import Db
@@ -83,13 +84,22 @@ def _imported_lines(
     return lines
 
 
+def _displaces_a_library(key: str, asked: Target | None) -> bool:
+    operator = operator_if_any(json.loads(key)) if asked and asked.get("libs") else None
+    return bool(operator and kept_by_library(operator, asked))
+
+
 def of_device(db: Db, name: str, target: str | None, tvm_version: str | None) -> str:
     """Of every TVM version. Imported records fill in the operators that have none of ours."""
     device, asked = devices.named(db, name), None if target is None else parse_target(target)
     found = selection.device_records(db, device, "autotvm", asked)
     lines: dict[str, str] = {}
+    printed = records.printed_keys(db, device.name) if asked else {}
     for record in selection.one_task_per_operator(found):
-        if record.key and record.key not in lines:
-            lines[record.key] = _record_line(json.loads(record.key), record.target, record)
+        if record.key:
+            # An older TVM, or a direct TOPI call, looks the record up under its own spelling.
+            key = json.loads(record.key)
+            for each in [key, *printed.get(json.dumps(key), [])]:
+                lines.setdefault(json.dumps(each), _record_line(each, record.target, record))
     lines = _imported_lines(db, device, asked, CompetingKeys(map(json.loads, lines))) | lines
-    return "".join(lines[key] for key in sorted(lines))
+    return "".join(lines[key] for key in sorted(lines) if not _displaces_a_library(key, asked))

@@ -1,6 +1,6 @@
 """Chooses what goes into a job's or a device's export, whatever its engine."""
 
-from tunehub_core.devices import Device
+from tunehub_core.devices import Device, why_not_its_templates
 from tunehub_core.targets import Target, parse_target
 from tunehub_server.errors import Conflict, NotFound
 from tunehub_server.store import devices, records, tasks, workloads
@@ -33,7 +33,11 @@ def job_workloads(db: Db, job_id: str, target: str | None) -> Placed:
 def device_records(db: Db, device: Device, engine: str, asked: Target | None) -> list[RecordRow]:
     """Those for the target that was asked for. With none, all, and the device's own first."""
     target = str(device.tuning_target(asked))
-    return records.rows_of_device(db, device.name, engine, target, others=asked is None)
+    found = records.rows_of_device(db, device.name, engine, target, others=asked is None)
+    # Earlier releases timed Arm's and Mali's templates on whatever would run them.
+    targets = {record.target for record in found}
+    foreign = {text for text in targets if why_not_its_templates(device, parse_target(text))}
+    return [record for record in found if record.target not in foreign]
 
 
 def one_task_per_operator(found: list[RecordRow]) -> list[RecordRow]:

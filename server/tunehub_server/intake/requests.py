@@ -6,6 +6,7 @@ from tunehub_core.engines import ENGINES
 from tunehub_core.errors import InputError
 from tunehub_core.messages import JobRequest, NamedWorkload
 from tunehub_core.targets import parse_target
+from tunehub_core.vendor_libraries import kept_by_library
 from tunehub_server.store.tasks import operator_json
 from tunehub_server.store.workloads import NewWorkload
 
@@ -24,6 +25,14 @@ def _merged(named: list[NamedWorkload], default_target: str | None) -> dict[obje
         if item.key and (item.key, item.printed_key) not in workload.names:
             workload.names.append((item.key, item.printed_key))
     return merged
+
+
+def leave_to_library(workload: NewWorkload, target: str | None) -> None:
+    """Skip the workload, if a library in the target's -libs computes it."""
+    if not (workload.operator and target):
+        return
+    if reason := kept_by_library(workload.operator, parse_target(target)):
+        workload.operator, workload.reason = None, reason
 
 
 def read_request(
@@ -45,6 +54,8 @@ def read_request(
         new = NewWorkload(operator.label, operator, target_text)
         merged.setdefault((operator_json(operator), target_text), new)
     found = list(merged.values())
+    for workload in found if ENGINES[request.engine].uses_keys else []:
+        leave_to_library(workload, workload.target)
     if not any(workload.operator for workload in found):
         why = [w.reason or "" for w in found[:3]] + [remark.message for remark in remarks[:3]]
         raise InputError(

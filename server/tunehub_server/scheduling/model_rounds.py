@@ -11,6 +11,7 @@ from tunehub_core.targets import parse_target
 from tunehub_server.exports import selection
 from tunehub_server.exports.by_engine import EXPORTS
 from tunehub_server.intake.models import read_extracted
+from tunehub_server.intake.requests import leave_to_library
 from tunehub_server.scheduling import placement
 from tunehub_server.store import devices, jobs, model_files, models, tasks, workloads
 from tunehub_server.store.database import Db
@@ -125,6 +126,8 @@ def apply(db: Db, round_: RoundRow, result: RoundResult) -> None:
         for item in result.extracted:
             if item.kernel and item.source:
                 tasks.add_kernel(db, item.kernel, item.source)
+        for workload in found:
+            leave_to_library(workload, models.get(db, job_id).asked_target)
         workloads.add(db, job_id, found)
         seconds = time.time() - (round_.claimed_at or time.time())
         models.update(db, job_id, stage="tuning", failures=0, extraction_seconds=seconds)

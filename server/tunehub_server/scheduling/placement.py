@@ -6,10 +6,11 @@ from collections import Counter
 from tunehub_core.build_output import default_key
 from tunehub_core.errors import InputError
 from tunehub_core.operators import Kernel, TemplateCall
+from tunehub_core.operators.backends import fits, why_unfit
 from tunehub_core.targets import Target, parse_target
 from tunehub_core.trials import DEFAULT_ENGINE
 from tunehub_server.scheduling import budget
-from tunehub_server.store import tasks, workloads
+from tunehub_server.store import jobs, tasks, workloads
 from tunehub_server.store.database import Db
 from tunehub_server.store.devices import Place
 from tunehub_server.store.jobs import JobRow
@@ -38,6 +39,12 @@ def fitting(
     return sorted((place for place in places if not place.device.why_not(target)), key=distance)
 
 
+def _why_unfit(operator: str, target: str) -> str | None:
+    """A plain template can be for other hardware than the device's, if no target came with it."""
+    fields = json.loads(operator)
+    return why_unfit(fields["key"][0], parse_target(target)) if "key" in fields else None
+
+
 def assign_tasks(
     db: Db, job: JobRow, asked: str | None, places: list[Place], live: Counter[str]
 ) -> list[int]:
@@ -52,6 +59,9 @@ def assign_tasks(
         )
         for workload in rows:
             assert workload.operator  # one with none is never open
+            if reason := _why_unfit(workload.operator, target):
+                jobs.end_workload(db, workload, "skipped", reason)
+                continue
             task, share = tasks.find(db, place, target, workload.operator), workload.budget_share
             answered = task and task.is_confirmed and not budget.trials_left(task, job, share)
             if live[place.queue] or answered:
@@ -74,10 +84,12 @@ def split_off_unplanned(db: Db, workload: WorkloadRow, task: tasks.TaskRow) -> b
     workloads.set_names(db, workload.id, [name for name in names if name not in unplanned])
     operator = tasks.OPERATOR.validate_json(task.operator)
     assert not isinstance(operator, Kernel)  # it has no names
-    usual = default_key(operator, parse_target(task.target))
+    target = parse_target(task.target)
+    usual = default_key(operator, target)
     for key, printed in unplanned:
         # The usual key is only our own guess, where the text named none for this target.
-        if key != usual or printed:
+        # A key for other hardware has given way to the device's own templates.
+        if (key != usual or printed) and fits(key[0], target):
             call = TemplateCall(key=key)
             new = NewWorkload(
                 call.label,

@@ -2,7 +2,7 @@
 
 import json
 import time
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tunehub_core.trials import Candidate, DatabaseEntry, Record
 from tunehub_server.store import sql, tasks
@@ -39,6 +39,18 @@ def rows_of_device(db: Db, device: str, engine: str, target: str, others: bool) 
     where = "WHERE device = ?1 AND engine = ?2 AND (target = ?3 OR ?4)"
     source = f"{_EXPORTED} {where} ORDER BY target != ?3, seconds"
     return sql.select(db, RecordRow, source, device, engine, target, others)
+
+
+def printed_keys(db: Db, device: str) -> dict[str, list[list[Any]]]:
+    """For each key of ours, as JSON, the other spellings by which builds have named it."""
+    query = """SELECT DISTINCT name.value
+        FROM workloads w JOIN tasks t ON t.id = w.task_id, json_each(w.names) name
+        WHERE t.device = ? AND json_type(name.value, '$[1]') = 'array'"""
+    found: dict[str, list[list[Any]]] = {}
+    for (name,) in db.execute(query, (device,)):
+        ours, printed = json.loads(name)
+        found.setdefault(json.dumps(ours), []).append(printed)
+    return found
 
 
 def read(db: Db, source: str, *parameters: object) -> list[Record]:

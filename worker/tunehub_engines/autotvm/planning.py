@@ -37,7 +37,8 @@ _NEEDLESS_PASSES = [
 
 
 def _entities(values: Json) -> Json:
-    return ConfigEntity(-1, None, values, []).to_json_dict()["entity"]
+    entities = ConfigEntity(-1, None, values, []).to_json_dict()["entity"]
+    return json.loads(json.dumps(entities, default=int))  # Adreno's fallbacks hold TVM's IntImm.
 
 
 def _describe(workload: Any, target: Any) -> Json:
