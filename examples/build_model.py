@@ -3,6 +3,8 @@
 python examples/build_model.py [LOG] > build-output.txt
 """
 
+from __future__ import annotations
+
 import contextlib
 import logging
 import sys

@@ -9,7 +9,7 @@ import pytest
 
 import tunehub
 from tests.support.logged import dense_line
-from tunehub._shared_log import choose_device
+from tunehub_core.device_choice import choose_device
 from tunehub_core.targets import parse_target
 
 PACK, NOPACK = "dense_pack.x86", "dense_nopack.x86"

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from tunehub._cli import doctor, fetch, inspect, jobs, logs, services, tune
+from tunehub._cli import doctor, fetch, inspect, jobs, logs, run, services, tune
 from tunehub._cli.console import stderr
 from tunehub._embedded import ChildGaveUp
 from tunehub._errors import RequestError
@@ -16,6 +16,8 @@ from tunehub_core.errors import InputError, TuneHubError
 _BAD_REQUESTS = {400, 413, 422}
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+# What follows the command's first word is the command's own.
+app.command(context_settings={"allow_interspersed_args": False})(run.run)
 for command in (
     tune.tune,
     inspect.inspect,

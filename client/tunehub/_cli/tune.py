@@ -80,19 +80,31 @@ def _follow(client: Client, job: Job, keep_running: Callable[[], None]) -> Job:
         return client.cancel(job.id)
 
 
+def named_for(output: Path, target: str) -> Path:
+    """Where one of several targets' logs goes."""
+    name = "-".join(re.findall(r"[A-Za-z0-9_]+", re.sub(r"-\w+=", "", target)))
+    return output.with_stem(f"{output.stem}.{name}")
+
+
 def _download(client: Client, job: Job, output: Path) -> dict[str, Path]:
     """One log for each target, as TVM cannot tell their records apart."""
     targets = sorted({w.target for w in job.workloads if w.target and w.device})
     resolved = {w.target for w in job.workloads if w.status in RESOLVED}
     paths = {}
     for target in (target for target in targets if target in resolved):
-        name = "-".join(re.findall(r"[A-Za-z0-9_]+", re.sub(r"-\w+=", "", target)))
-        paths[target] = output if len(targets) == 1 else output.with_stem(f"{output.stem}.{name}")
+        paths[target] = output if len(targets) == 1 else named_for(output, target)
         if engine_named(job.engine).output == "database":
             client.job_database(job.id, paths[target], target=target)
         else:
             _files.write_log(paths[target], client.job_log(job.id, target=target))
     return paths
+
+
+def check_options(settings: Settings, python: Path | None, detach: bool) -> None:
+    if detach and not settings.server:
+        raise InputError("--detach needs a --server, as the private one ends with this command.")
+    if python and settings.server:
+        raise InputError("--python has no effect with a server. Give it to `tunehub worker`.")
 
 
 def tune(
@@ -121,16 +133,15 @@ def tune(
         bool, typer.Option("--detach", help="Print the job's id, and do not wait.")
     ] = False,
     json: options.Json = False,
-) -> None:
+    # For `tunehub run`, which takes all these options too, and has no use for the job's log.
+    job_only: Annotated[bool, typer.Option(hidden=True)] = False,
+) -> Job | None:
     """Tune what the input names, and write the log."""
     settings = Settings.load(server=server, data_dir=data_dir)
-    if detach and not settings.server:
-        raise InputError("--detach needs a --server, as the private one ends with this command.")
-    if python and settings.server:
-        raise InputError("--python has no effect with a server. Give it to `tunehub worker`.")
+    check_options(settings, python, detach)
     descriptor = engine_named(DEFAULT_ENGINE if engine is None else engine)
     output = output or Path(descriptor.default_output)
-    if not detach:
+    if not (detach or job_only):
         _files.check_writable(output, folder=descriptor.output == "database")
     request = _request(
         inputs,
@@ -144,8 +155,11 @@ def tune(
     )
     submit = partial(_submit, arguments=inputs, shapes=shapes or [])
     with _submitted(settings, request, python, submit) as (client, job, keep_running):
+        if job_only:
+            return job if detach else _follow(client, job, keep_running)
         if detach:
-            return print_json(job) if json else stdout.print(job.id)
+            print_json(job) if json else stdout.print(job.id)
+            return None
         job = _follow(client, job, keep_running)
         paths = _download(client, job, output)
         if json:

@@ -7,16 +7,19 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Header, Query, Response
 from fastapi.responses import JSONResponse, PlainTextResponse, StreamingResponse
 
+from tunehub_core.device_choice import choose_device
 from tunehub_core.devices import DeviceName
 from tunehub_core.engines import ENGINES
 from tunehub_core.errors import InputError
 from tunehub_core.log_reading import ImportReport, read_log
+from tunehub_core.targets import parse_target
 from tunehub_core.trials import DEFAULT_ENGINE, Engine
 from tunehub_server.exports import autotvm, selection
 from tunehub_server.exports.by_engine import EXPORTS
 from tunehub_server.http.downloads import ZIP, download, with_etag
 from tunehub_server.http.problems import documented
 from tunehub_server.http.routes.dependencies import RawBody, TheScheduler
+from tunehub_server.reports.fleet import device_list
 from tunehub_server.store import imports, jobs
 
 router = APIRouter(prefix="/v1", tags=["logs"], default_response_class=PlainTextResponse)
@@ -50,6 +53,14 @@ def get_job_log(
                 yield chunk
 
     return StreamingResponse(chunks(), media_type="text/plain")
+
+
+@router.get("/logs")
+def get_target_log(scheduler: TheScheduler, target: str) -> Response:
+    """The shared AutoTVM log of the device that runs a target. It is empty if none does."""
+    with scheduler.database.read() as db:
+        device = choose_device(device_list(db, scheduler.fleet), parse_target(target))
+        return download(autotvm.of_device(db, device, target, None) if device else "")
 
 
 @router.get("/logs/{device}", responses={304: {"description": "Not modified"}, **_DOWNLOAD})

@@ -1,0 +1,2 @@
+class TuneHubError(Exception):
+    """Something went wrong, and the message says what to do about it."""

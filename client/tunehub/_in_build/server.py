@@ -1,0 +1,76 @@
+"""The two requests that a build makes of a server."""
+
+from __future__ import annotations
+
+import datetime
+import hashlib
+import json
+import logging
+import re
+from http.client import HTTPException
+from typing import Any
+from urllib.error import HTTPError
+from urllib.parse import quote, urlencode, urlsplit
+from urllib.request import ProxyHandler, Request, build_opener
+
+from .dispatch import Workload, warning
+from .errors import TuneHubError
+
+logger = logging.getLogger("tunehub")
+
+PATIENCE_SECONDS = 15
+"""How long a build waits for a server that does not answer."""
+
+_LOOPBACK = {"localhost", "127.0.0.1", "::1"}
+
+
+class Away(TuneHubError):
+    """No TuneHub server answered, or it failed."""
+
+
+class Server:
+    def __init__(self, address: str, token: str | None) -> None:
+        self.address = (address if "://" in address else f"http://{address}").rstrip("/")
+        self._token = token
+
+    def _ask(self, path: str, kind: str, body: bytes | None = None, **headers: str) -> str:
+        if not re.fullmatch(r"https?://[^@\s]+", self.address):
+            raise TuneHubError("The server's address is not valid. Write it as http://HOST:PORT.")
+        if not re.fullmatch(r"[!-~]*", self._token or ""):
+            raise TuneHubError("The token holds a space or a character that is not ASCII.")
+        # A proxy from the environment cannot reach this machine's loopback.
+        direct = urlsplit(self.address).hostname in _LOOPBACK
+        request = Request(self.address + path, body, headers)
+        if self._token:
+            request.add_unredirected_header("Authorization", f"Bearer {self._token}")
+        try:
+            opener = build_opener(ProxyHandler({} if direct else None))
+            with opener.open(request, timeout=PATIENCE_SECONDS) as answer:
+                if answer.headers.get_content_type() == kind:
+                    return str(answer.read().decode())
+                cause = "it does not answer as a TuneHub server does"
+        except HTTPError as error:
+            if error.code < 500 and error.headers.get_content_type() == "application/problem+json":
+                raise TuneHubError(json.load(error)["detail"]) from None
+            cause = str(error)
+        except (OSError, HTTPException) as error:
+            cause = str(error)
+        raise Away(f"Cannot reach the server at {self.address} ({cause}).")
+
+    def shared_log(self, target: str, device: str | None) -> str:
+        path = f"/v1/logs/{quote(device, safe='')}" if device else "/v1/logs"
+        return self._ask(f"{path}?{urlencode({'target': target})}", "text/plain")
+
+    def submit(self, target: Any, device: str | None, fallbacks: list[Workload]) -> None:
+        """The build is done, so a failure is only logged."""
+        text = "".join(warning(target, workload) for workload in fallbacks)
+        body = json.dumps({"build_output": text, "device": device}).encode()
+        # Builds that are repeated share a job, and one that failed is tried again the next day.
+        key = hashlib.sha256(body + str(datetime.date.today()).encode()).hexdigest()
+        headers = {"Content-Type": "application/json", "Idempotency-Key": key}
+        try:
+            job = json.loads(self._ask("/v1/jobs", "application/json", body, **headers))["id"]
+        except TuneHubError as error:
+            logger.warning("What fell back was not submitted to TuneHub. %s", error)
+        else:
+            logger.warning("What fell back is in a TuneHub job. See `tunehub status %s`.", job)

@@ -1,0 +1,237 @@
+"""`tunehub run` around builds that know nothing of TuneHub, and `tunehub_apply` inside them."""
+
+import json
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.support.logged import dense_key, dense_knobs, line
+from tests.support.processes import TUNEHUB, environment
+from tunehub_worker.toolchains import uv
+
+ROOT = Path(__file__).parents[2]
+WARNING = "Cannot find tuning records"
+PACK, NOPACK = "dense_pack.x86", "dense_nopack.x86"
+
+# `build` prints the record that Relay took for a dense of each number of units.
+BUILD = """
+import json, numpy as np, tvm
+from tvm import autotvm, relay
+
+def build(*units):
+    used, look_up = {}, autotvm.DispatchContext.query
+    def noting(context, target, workload):
+        config = look_up(context, target, workload)
+        if not autotvm.GLOBAL_SCOPE.silent and len(workload[2][1]) == 2:
+            tile = None if config.is_fallback else config["tile_x"].size[-1]
+            used[workload[2][1][0]] = [workload[0], tile]
+        return config
+    autotvm.DispatchContext.query = noting
+    x = relay.var("x", shape=(4, 32))
+    outs = [relay.nn.dense(x, relay.const(np.ones((n, 32), "f4"))) for n in units]
+    relay.build(tvm.IRModule.from_expr(relay.Tuple(outs)), "llvm")
+    autotvm.DispatchContext.query = look_up
+    print(json.dumps([used[n] for n in units]))
+"""
+
+
+def record(template, units, tile, seconds):
+    inner = [["tile_inner", "sp", [-1, 1]]] if template == PACK else []
+    return line(
+        dense_key(template, units=units), dense_knobs(template, tile) + inner, "llvm", [seconds]
+    )
+
+
+@pytest.fixture
+def run(service, tmp_path):
+    def command(*arguments, **variables):
+        return service.run("run", *arguments, TUNEHUB_CACHE_DIR=tmp_path / "cache", **variables)
+
+    return command
+
+
+@pytest.fixture(scope="module")
+def shared(service):
+    """The worker's device, with records for a dense of 16 units and one of 48."""
+    (device,) = service.client.devices()
+    log = service.folder / "shared.log"
+    log.write_text(record(PACK, 16, 2, 0.1) + record(PACK, 48, 2, 0.1))
+    assert service.client.import_log(log, device=device.name).records == 2
+    return device.name
+
+
+def test_the_example_goes_from_warnings_to_none(service, run, old_python, tmp_path):
+    script = ROOT / "examples/build_model.py"
+    assert "tunehub" not in script.read_text().lower()
+    assert subprocess.run([old_python, "-c", "import tunehub"], capture_output=True).returncode
+    jobs = len([*service.client.jobs()])
+
+    before = run("--check", "--", old_python, script)
+    assert before.returncode == 1
+    assert before.stdout.count(WARNING) == 6
+    assert len([*service.client.jobs()]) == jobs
+
+    done = run("--trials", 1, "-o", tmp_path / "used.log", "--json", "--", old_python, script)
+    assert done.returncode == 0
+    printed, brace, summary = done.stdout.partition('{\n  "status"')
+    summary = json.loads(brace + summary)
+    assert printed.count(WARNING) == 6, "only the first run warns"
+    assert (summary["fallbacks"], summary["job"]["state"]) == ([], "succeeded")
+    # The job has the operators in the order in which TVM's own messages name them.
+    named = json.loads(service.run("inspect", "-", "--json", stdin=printed.encode()).stdout)
+    labels = [workload["label"] for workload in summary["job"]["workloads"]]
+    assert labels == [workload["label"] for workload in named["workloads"]]
+    (copy,) = summary["logs"].values()
+    assert copy in done.stderr
+    assert Path(copy).read_text() == (tmp_path / "used.log").read_text()
+
+    after = run("--check", "--", old_python, script)
+    assert (after.returncode, after.stdout.count(WARNING)) == (0, 0)
+
+
+def test_tvmc_compiles_with_the_shared_log(run, toolchain, tmp_path):
+    model = tmp_path / "dense.relay"
+    model.write_text(
+        '#[version = "0.0.5"]\n'
+        "def @main(%x: Tensor[(2, 8), float32], %w: Tensor[(4, 8), float32]) "
+        "{ nn.dense(%x, %w, units=4) }"
+    )
+    tvmc = [toolchain().python.with_name("tvmc"), "compile", "--target", "llvm"]
+    tvmc += ["--input-shapes", "x:[2,8] w:[4,8]", "-o", tmp_path / "module.tar", model]
+
+    done = run("--trials", 1, *tvmc)
+
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.count("have not been tuned") == 1
+    assert "dense:2x8,4x8" in done.stderr
+    assert done.stderr.endswith("Nothing fell back.\n")
+
+
+def test_the_users_own_log_comes_first_and_tophub_last(run, shared, old_python, tmp_path):
+    (tmp_path / "own.log").write_text(record(NOPACK, 48, 4, 9))
+    (tmp_path / "llvm_v0.04.log").write_text(record(NOPACK, 16, 4, 1e-9) + record(PACK, 24, 8, 1))
+    script = BUILD + (
+        "build(16, 24)\n"
+        f"with autotvm.apply_history_best({str(tmp_path / 'own.log')!r}): build(16, 48)\n"
+    )
+    # TVM keeps what it fetches from TopHub in HOME.
+    tophub = {"HOME": tmp_path, "TOPHUB_LOCATION": tmp_path.as_uri()}
+
+    done = run("--check", "--", old_python, "-c", script, **tophub)
+
+    assert done.returncode == 0, done.stderr
+    with_tophub, with_own = map(json.loads, done.stdout.splitlines()[-2:])
+    assert with_tophub == [[PACK, 2], [PACK, 8]]
+    assert with_own == [[PACK, 2], [NOPACK, 4]]
+
+
+def test_with_the_server_away_only_a_cached_log_passes_the_check(cluster, old_python, tmp_path):
+    cluster.start_server()
+    (tmp_path / "shared.log").write_text(record(PACK, 16, 2, 0.1))
+    cluster.client.import_log(tmp_path / "shared.log", device="box")
+    # With a log of its own the build lacks nothing, and the check must fail all the same.
+    own = BUILD + "with autotvm.apply_history_best('shared.log'): build(16)"
+
+    def check(script, cache):
+        return cluster.run("run", "--check", old_python, "-c", script, TUNEHUB_CACHE_DIR=cache)
+
+    assert check(BUILD + "build(16)", "cache").returncode == 0
+    cluster.close()
+    cached, bare = check(BUILD + "build(16)", "cache"), check(own, "empty")
+
+    assert (cached.returncode, bare.returncode) == (0, 1)
+    assert "uses the cached log" in cached.stderr
+    assert "fell back:" not in bare.stderr
+    assert "the shared log could not be had" in bare.stderr
+
+
+def test_the_command_keeps_its_streams_status_and_sitecustomize(run, old_python, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text("mark = 'mine'")
+    script = (
+        "import sys, sitecustomize; print(sitecustomize.mark, input(), sys.argv[1:]); "
+        "print('said', file=sys.stderr); sys.exit(7)"
+    )
+
+    done = run(old_python, "-c", script, "--check", PYTHONPATH=tmp_path, stdin=b"typed")
+
+    assert (done.returncode, done.stdout) == (7, "mine typed ['--check']\n")
+    assert done.stderr.startswith("said\n")
+
+
+def test_a_command_that_was_not_watched_fails_the_check(run, old_python):
+    done = run("--check", "--", old_python, "-I", "-c", "pass")
+
+    assert done.returncode == 1
+    assert "no -E, -I or -S" in done.stderr
+
+
+def test_a_command_that_does_not_exist_is_wrong_usage(run):
+    done = run("--", "build.py")
+
+    assert done.returncode == 2
+    assert "tunehub run -- python build.py" in done.stderr
+
+
+@pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 5), (signal.SIGTERM, 143)])
+def test_a_signal_is_passed_on(old_python, number, status):
+    script = (
+        "import os, signal; signal.signal(signal.SIGINT, lambda *_: os._exit(5)); "
+        "print(flush=True); signal.pause()"
+    )
+    with subprocess.Popen(
+        [*TUNEHUB, "run", "--", old_python, "-c", script],
+        env=environment(),
+        stdout=subprocess.PIPE,
+        start_new_session=True,
+    ) as process:
+        process.stdout.readline()
+        process.send_signal(number)
+
+        assert process.wait(30) == status
+
+
+ATTEMPT = """
+import tunehub_apply
+def attempt(*units, **options):
+    try:
+        with tunehub_apply.apply("llvm", **options) as fallbacks:
+            build(*units)
+        print(json.dumps(fallbacks))
+    except tunehub_apply.TuneHubError as error:
+        print(json.dumps(str(error)))
+"""
+
+
+def test_apply_by_itself(cluster, old_python, tmp_path):
+    site = tmp_path / "site"
+    uv("pip", "install", "--quiet", "--python", old_python, "--target", site, ROOT / "apply")
+    assert [path.name for path in site.glob("*.dist-info")] == ["tunehub_apply-0.1.0.dist-info"]
+    cluster.env["TUNEHUB_TOKEN"] = "a-token-of-the-team"
+    cluster.env["TUNEHUB_WORKER_TOKEN"] = "a-token-of-the-workers"
+    cluster.start_server()
+    (tmp_path / "shared.log").write_text(record(PACK, 16, 2, 0.1))
+    cluster.client.import_log(tmp_path / "shared.log", device="box")
+
+    def attempts(*calls):
+        variables = {"PYTHONPATH": str(site), "TUNEHUB_CACHE_DIR": str(tmp_path / "cache")}
+        env = cluster.env | variables | {"TUNEHUB_SERVER": cluster.url}
+        script = "\n".join([BUILD, ATTEMPT, *(f"attempt({call})" for call in calls)])
+        done = subprocess.run([old_python, "-c", script], env=env, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return [*map(json.loads, done.stdout.splitlines())]
+
+    used, nothing, _, fell, _, strict, refused = attempts(
+        "16, strict=True", "16, 40, submit=True", "40, strict=True", "16, token='wrong'"
+    )
+    assert (used, nothing, fell) == ([[PACK, 2]], [], [dense_key(PACK, units=40)])
+    assert "(40, 32)" in strict
+    assert "needs the server's token" in refused
+    (job,) = cluster.client.jobs()
+    assert [w.label for w in cluster.client.job(job.id).workloads] == ["dense:4x32,40x32"]
+
+    cluster.close()
+    cached, _, bare = attempts("16, strict=True", "16, strict=True, device='box'")
+    assert cached == used
+    assert "no cached log" in bare
