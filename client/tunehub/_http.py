@@ -86,6 +86,11 @@ class Connection:
     def _checked(self, response: httpx.Response) -> httpx.Response:
         if response.headers.get("content-type", "").startswith("application/problem+json"):
             raise RequestError(response.status_code, response.json().get("detail", response.text))
+        if response.status_code == httpx.codes.REQUEST_ENTITY_TOO_LARGE:
+            raise RequestError(
+                response.status_code,
+                f"A proxy in front of {self.address} refuses a body of this size. Raise its limit.",
+            )
         is_page = response.headers.get("content-type", "").startswith("text/html")
         if is_page or not (response.is_success or response.status_code == httpx.codes.NOT_MODIFIED):
             raise ServerUnavailable(

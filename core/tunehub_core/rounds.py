@@ -37,6 +37,7 @@ class Welcome(BaseModel):
 class Heartbeat(BaseModel):
     round: Name | None = Field(None, description="The round in which the worker is getting on.")
     error: str | None = Field(None, max_length=4000)
+    sick: bool = Field(False, description="Whether it takes no rounds until `error` is mended.")
 
 
 class HeartbeatReply(BaseModel):

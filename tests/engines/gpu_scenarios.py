@@ -223,7 +223,7 @@ def clocks(cache, folder):
     ways = {
         "cold": lambda: evaluate(1)(*arrays).mean,
         "measure": lambda: timer.measure(program, best=evaluate(1)(*arrays).mean / 50),
-        "race": lambda: timer.race([program], turns=1)[0],
+        "race": lambda: timer.race([program], rough=[0])[0],
     }
     return {name: time.sleep(0.5) or way() for name, way in ways.items()}
 

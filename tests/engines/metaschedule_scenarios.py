@@ -124,7 +124,7 @@ def verdicts(folder):
     for name, functions.fused in plants.items():
         try:
             built = engine.build_record(DENSE, None, None, "llvm", True, f"{folder}/{name}.so")
-            found[name] = Session(setup).check(built["program"])
+            found[name] = Session(setup).check(built["program"])["checks"]
         except Refusal as error:
             found[name] = str(error)
     return found

@@ -41,6 +41,25 @@ def find(owner: int, role: str) -> psutil.Process | None:
     return next((process for name, process in roles(owner) if name == role), None)
 
 
+@contextlib.contextmanager
+def suspended(owners: Iterable[int]) -> Iterator[None]:
+    """Stop the processes and all their descendants, as a machine's suspend does."""
+    stopped, waiting = [], [psutil.Process(pid) for pid in owners]
+    try:
+        while waiting:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                # A builder that its worker has paused stays so.
+                if (process := waiting.pop()).status() != psutil.STATUS_STOPPED:
+                    process.suspend()
+                    stopped.append(process)
+                waiting += process.children()
+        yield
+    finally:
+        for process in reversed(stopped):
+            with contextlib.suppress(psutil.NoSuchProcess):
+                process.resume()
+
+
 def orphans(processes: Iterable[psutil.Process], owners: Iterable[int]) -> list[psutil.Process]:
     """Those of the processes that are no owner, and descend from none."""
     found, pids = [], set(owners)

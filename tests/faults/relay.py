@@ -13,6 +13,8 @@ class Relay:
         self.cut = False
         self.cut_at: str | None = None
         """The line is cut by the first request whose path ends like this."""
+        self.refuse_result: int | None = None
+        """The next result gets 413, as from a proxy, or is spoilt so that the server gives 422."""
         self.acknowledged: set[tuple[int, str, str]] = set()
         """The task, template and config of each trial that the server said it had stored."""
         self._upstream = urlsplit(server_url).netloc
@@ -36,6 +38,12 @@ class Relay:
             self.cut, self.cut_at = True, None
         if self.cut:
             return
+        if self.refuse_result and request.path.endswith("/result"):
+            status, self.refuse_result = self.refuse_result, None
+            if status == http.HTTPStatus.REQUEST_ENTITY_TOO_LARGE:
+                request.send_error(status)
+                return
+            body = b'{"plan_seconds": -1}'.ljust(len(body))
         with contextlib.closing(http.client.HTTPConnection(self._upstream)) as server:
             server.request(request.command, request.path, body, dict(request.headers))
             answer = server.getresponse()

@@ -19,8 +19,7 @@ TRIALS = "SELECT id, candidate, seconds FROM trials ORDER BY id"
 def half_way(cluster, toolchain):
     """The command, with two trials stored and its builder held on the third."""
     plants = Plants(cluster, toolchain())
-    # The worker's test of itself builds the first config.
-    plants.set("", "", "", "hold_build")
+    plants.set("", "", "hold_build")
     arguments = ["tune", new_layer(), "--trials", "5", "--target", "llvm", "--json"]
     command = subprocess.Popen(
         [*TUNEHUB, *arguments, "--python", plants.python],

@@ -74,14 +74,16 @@ def test_a_busy_or_full_device_withdraws_no_record(hub, trouble):
     }
 
 
-def test_a_device_that_stays_busy_fails_the_job_with_the_cause(hub):
+def test_a_job_waits_for_a_busy_device_and_says_why(hub):
     with hub.gpu.busy():
-        job = hub.tune(new_layer(), trials=1)
+        job = hub.client.submit([new_layer()], trials=1)
+        until(lambda: "which is sick" in (hub.client.job(job.id).waiting_for or ""))
+        waiting_for = hub.client.job(job.id).waiting_for
+        assert outcomes(hub, job) == []
 
-    assert job.state == "failed"
-    assert "busy or unavailable" in job.workloads[0].reason
-    assert "End what else is using it" in job.workloads[0].reason
-    assert outcomes(hub, job) == []
+    assert "busy or unavailable" in waiting_for
+    assert "End what else is using it" in waiting_for
+    assert hub.client.wait(job.id, timeout=300).state == "succeeded"
 
 
 def test_a_dropped_launch_is_a_failed_trial(hub):

@@ -2,6 +2,7 @@
 
 `plan.json` in the folder that PLANTS names says what happens to each config, in the order in which
 they are first built. The first is the fallback, and the untuned build counts as that one.
+The known-good kernel with which a worker proves itself is spared.
 """
 
 import json
@@ -17,18 +18,25 @@ import tvm.rpc
 from tvm import te, tir
 from tvm.autotvm.task.space import ConfigEntity
 
-from tunehub_engines.autotvm import gpu
+from tunehub_engines.autotvm import candidates, gpu
 
 FOLDER = Path(os.environ["PLANTS"])
 WORKER = os.getppid()
+SUSPEND_ONCE = (
+    f"cd {FOLDER}; [ -e held ] || "
+    f"{{ touch held; kill -STOP {WORKER}; sleep 1; kill -CONT {WORKER}; }}"
+)
 # TVM rounds its internal buffers up to pages, so a smaller one would have slack.
 PAGE_OF_FLOATS = 1024
 
 number = 0
+spared = False
 
 
 def plants(stage):
     """What is planted in the present config. `stage:name` holds for that stage only."""
+    if spared:
+        return []
     plan = json.loads((FOLDER / "plan.json").read_text())
     words = plan["each"][number] if number < len(plan["each"]) else plan["rest"]
     return [word.removeprefix(f"{stage}:") for word in words.split()]
@@ -44,12 +52,20 @@ def hold():
 
 def read_config(entry, read=ConfigEntity.from_json_dict):
     global number
+    if spared:
+        return read(entry)
     seen, line = FOLDER / "seen", json.dumps(entry["entity"])
     if line not in seen.read_text().splitlines():
         with seen.open("a") as file:
             file.write(line + "\n")
     number = seen.read_text().splitlines().index(line)
     return read(entry)
+
+
+def build_candidate(operator, *arguments, build=candidates.build):
+    global spared
+    spared = operator.get("input") == [1, 4, 4, 4]
+    return build(operator, *arguments)
 
 
 def disturb_build(wanted):
@@ -92,6 +108,7 @@ def rewritten(function, wanted):
         "overrun": overrun_of_an_internal_buffer,
         "crash_run": lambda: call("abort"),
         "hang_run": lambda: call("sleep", 3600),
+        "suspend_run": lambda: call("system", SUSPEND_ONCE),
         "slow": lambda: call("usleep", 3000),
     }
     body = [call("getpid") if "skip" in wanted else function.body]
@@ -118,6 +135,7 @@ def load_module(self, path, load=tvm.rpc.RPCSession.load_module):
     return load(self, path)
 
 
+candidates.build = build_candidate
 ConfigEntity.from_json_dict = staticmethod(read_config)
 tvm.transform.PassContext.__init__ = start_context
 tvm.rpc.RPCSession.load_module = load_module

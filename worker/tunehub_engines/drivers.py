@@ -19,6 +19,8 @@ from tunehub_engines.protocol import MissingTools
 OPENCL_LOADER = "libOpenCL.so.1"
 # CUDA 12's runtime works with every driver from release 525 on.
 OLDEST_CUDA_DRIVER = 12000
+OLDEST_CUDA_ARCH = {13: 75, 12: 50}
+"""What each major version of CUDA can build for."""
 
 _CUDA_MAJOR, _CUDA_MINOR = 75, 76  # the attributes that hold a compute capability
 _HIP_NAME_BYTES, _HIP_PROPERTIES_BYTES = 256, 8192

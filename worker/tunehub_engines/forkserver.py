@@ -15,6 +15,7 @@ import os
 import select
 import signal
 import socket
+import tempfile
 import traceback
 from pathlib import Path
 from typing import IO, Any, Callable
@@ -53,6 +54,8 @@ def _engine(setup: Setup) -> str:
 
 
 def _load(setup: Setup) -> Calls:
+    # On a full disk Python would move on to another folder, which nobody clears.
+    tempfile.tempdir = os.environ.get("TMPDIR")
     engine: EngineCalls = importlib.import_module(f"tunehub_engines.{_engine(setup)}.calls").Calls(
         setup
     )
@@ -65,7 +68,8 @@ def _load(setup: Setup) -> Calls:
 def _failure(error: Exception) -> Json:
     if isinstance(error, Refusal):
         return {"error": str(error), "kind": "refused"}
-    traceback.print_exc()
+    with contextlib.suppress(OSError):  # its output is a file, perhaps on a full disk
+        traceback.print_exc()
     cause = cause_of(error)[:_MOST_ERROR_CHARACTERS]
     if isinstance(error, DeviceFault):
         return {"error": cause, "kind": "device"}

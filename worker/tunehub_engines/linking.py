@@ -7,7 +7,7 @@ import subprocess
 import sys
 from typing import Any
 
-from tunehub_engines.protocol import Refusal
+from tunehub_engines.protocol import DeviceFault
 
 
 def _link(output: str, objects: list[str], options: list[str] | None = None) -> None:
@@ -16,7 +16,7 @@ def _link(output: str, objects: list[str], options: list[str] | None = None) -> 
     direct = sys.platform == "linux" and all(name.endswith(".o") for name in objects)
     linker = (direct and shutil.which("ld")) or shutil.which("cc")
     if not linker:
-        raise Refusal("No linker is on PATH. Install a C compiler, such as Debian's gcc.")
+        raise DeviceFault("No linker is on PATH. Install a C compiler, such as Debian's gcc.")
     done = subprocess.run(
         [linker, "-shared", "-o", output, *objects, *(options or [])],
         capture_output=True,

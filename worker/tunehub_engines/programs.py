@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import os
+import fcntl
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Callable
@@ -65,9 +65,12 @@ class Example:
 def shared_example(library: str, fused: bool, make: Callable[[], Example]) -> str:
     """The file of the example for the libraries in this one's folder. The first build makes it."""
     path = Path(library).with_name("fused.npz" if fused else "bare.npz")
-    if not path.exists():
-        example, draft = make(), path.with_name(f"{os.getpid()}.draft.npz")
-        inputs = {f"in_{name}": values for name, values in example.inputs.items()}
-        np.savez(draft, *example.outputs, summed=example.summed, check=example.check, **inputs)
-        draft.replace(path)
+    # Other builders wait, as making it can take much time and memory.
+    with path.with_suffix(".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not path.exists():
+            example, draft = make(), path.with_suffix(".draft.npz")
+            inputs = {f"in_{name}": values for name, values in example.inputs.items()}
+            np.savez(draft, *example.outputs, summed=example.summed, check=example.check, **inputs)
+            draft.replace(path)
     return str(path)

@@ -5,11 +5,15 @@ Both sides import this, so mypy checks each call against the code that answers i
 
 from __future__ import annotations
 
+import math
 import re
 from dataclasses import dataclass
 from typing import Any, Protocol, TypedDict
 
 Json = Any
+
+LONG_RUN_SECONDS = 0.25
+"""On a CPU, one run of a kernel that takes longer is as steady as many runs of a short one."""
 
 _STACK_FRAME = re.compile(r"\s*(\d+: |at /|File \"|Traceback |Stack trace|\[bt\])|\s{4}")
 
@@ -33,7 +37,7 @@ class MissingTools(Refusal):
 
 
 class DeviceFault(Exception):
-    """The device failed before it ran any of the program, so the program is not to blame."""
+    """The device or its machine failed, and the program is not to blame."""
 
 
 def cause_of(error: object) -> str:
@@ -46,6 +50,11 @@ class Tensor(TypedDict):
     name: str
     shape: list[int]
     dtype: str
+
+
+def bytes_of(tensor: Tensor) -> int:
+    bits = re.search(r"\d+", tensor["dtype"])
+    return math.prod(tensor["shape"]) * math.ceil(int(bits[0]) / 8 if bits else 1)
 
 
 class Step(TypedDict):
@@ -73,6 +82,12 @@ class BuiltRecord(TypedDict):
     program: Program
     entry: Json
     """The record as the engine stores it, if only TVM can write that."""
+
+
+class Checked(TypedDict):
+    checks: list[str]
+    seconds: float
+    """What its timed steps took in that one run."""
 
 
 class Description(TypedDict):
@@ -138,11 +153,14 @@ class RunnerCalls(Protocol):
     def measure(self, program: Program, best: float | None) -> float:
         """Seconds for one run. `best` is the time to beat. Refused if the kernel did not run."""
 
-    def race(self, programs: list[Program], turns: int) -> list[float]:
-        """Seconds for one run of each, timed in turns."""
+    def race(self, programs: list[Program], rough: list[float]) -> list[float]:
+        """Seconds for one run of each, timed in turns. `rough` is what each took in its check."""
 
-    def check(self, program: Program) -> list[str]:
+    def check(self, program: Program) -> Checked:
         """Run it on its example. Gives the checks that it passed, or refuses it."""
 
     def run(self, program: Program) -> None:
-        """Run it once. Refused if it has no example, and did not write its output."""
+        """Run it once on its example, for a sanitizer to watch."""
+
+    def prove(self, program: Program) -> None:
+        """Run a candidate on zeros. Refused if it did not write its output."""

@@ -14,6 +14,8 @@ Array = Any
 
 # The verified operator is followed by a bias and an activation that hides no value.
 LEAK = 0.5
+# Outputs are compared in pieces of so many, as each step of that makes a copy in float64.
+_PIECE = 2**18
 
 
 def clip_range(dtype: str) -> tuple[int, int]:
@@ -59,7 +61,10 @@ def expected_output(operator: Json, inputs: dict[str, Array]) -> Array:
     if fused:
         out += inputs["bias"].reshape(-1, *[1] * (out.ndim - 1 - forms.channel_axis))
     if "float" in dtype:
-        return np.where(out > 0, out, out * LEAK) if fused else out
+        if fused:
+            np.multiply(out, LEAK, out=out, where=out < 0)
+        # Rounding to float32 is far within the tolerance, and halves what the example takes.
+        return out if dtype == "float64" else out.astype("float32", order="C")
     wrapped = out.astype("int64").astype(dtype)
     return np.clip(wrapped, *clip_range(dtype)) if fused else wrapped
 
@@ -78,12 +83,16 @@ def mismatch(actual: Array, expected: Array, allowed: float) -> str | None:
     """Say how the output is wrong, or None if it is right."""
     if actual.shape != expected.shape:
         return f"the output has shape {actual.shape}, not {expected.shape}"
-    actual, expected = actual.astype("float64"), expected.astype("float64")
-    limit = allowed * np.sqrt(np.mean(expected**2))
-    wrong = ~(np.abs(actual - expected) <= limit)  # so that NaN is wrong
+    pieces = [slice(start, start + _PIECE) for start in range(0, expected.size, _PIECE)]
+    found, wanted = actual.reshape(-1), expected.reshape(-1)
+    squares = sum(np.square(wanted[piece], dtype="float64").sum() for piece in pieces)
+    limit, wrong = allowed * math.sqrt(squares / max(wanted.size, 1)), np.empty(actual.shape, bool)
+    for piece in pieces:
+        error = np.abs(found[piece].astype("float64") - wanted[piece])
+        wrong.reshape(-1)[piece] = ~(error <= limit)  # so that NaN is wrong
     if not wrong.any():
         return None
-    first = tuple(int(n) for n in np.argwhere(wrong)[0])
+    first = tuple(int(n) for n in np.unravel_index(wrong.argmax(), wrong.shape))
     return (
         f"{int(wrong.sum())} of {wrong.size} outputs are wrong: "
         f"at {first} it gives {actual[first]:.6g}, not {expected[first]:.6g}"

@@ -13,6 +13,7 @@ from tunehub_worker.processes.children import ChildError
 from tunehub_worker.processes.engine import PATIENT_SECONDS, Engine
 from tunehub_worker.processes.watchdog import Watchdog
 from tunehub_worker.runner import Runner
+from tunehub_worker.scratch import Scratch
 from tunehub_worker.settings import WorkerSettings
 from tunehub_worker.toolchains import Cuda, ToolchainError
 
@@ -74,7 +75,7 @@ def _try(found: Diagnosis, engine: Engine, runner: Runner | None) -> None:
     if (assumed := _ASSUMED.get(target.kind)) and not target.get(assumed[0]):
         found.target = str(target.with_option(*assumed))
     flags = hardware.build_target(runner.device, found.target) if runner else found.target
-    with tempfile.TemporaryDirectory(prefix="tunehub-") as folder:
+    with tempfile.TemporaryDirectory() as folder:
         programs = {layer: engine.build_fallback(layer, flags, Path(folder)) for layer in _LAYERS}
         found.builds = True
         if runner:
@@ -91,12 +92,14 @@ def diagnose(target: Target | None, settings: WorkerSettings) -> Diagnosis:
         cuda, no_device = _cuda(kind, target, settings)
         if no_device:
             found.problems.append(no_device)
-        engine = startup.open_engine(settings.engine, kind, cuda, settings, Watchdog())
-        with contextlib.closing(engine):
-            found.tvm_version = engine.call(PATIENT_SECONDS, RunnerCalls.version)
-            _try(
-                found, engine, None if no_device else _runner(found, engine, kind, target, settings)
-            )
+        with contextlib.closing(Scratch()):
+            engine = startup.open_engine(settings.engine, kind, cuda, settings, Watchdog())
+            with contextlib.closing(engine):
+                found.tvm_version = engine.repairing(
+                    lambda: engine.call(PATIENT_SECONDS, RunnerCalls.version)
+                )
+                runner = None if no_device else _runner(found, engine, kind, target, settings)
+                engine.repairing(lambda: _try(found, engine, runner))
     except TuneHubError as error:
         found.problems.append(str(error))
     return found

@@ -17,6 +17,7 @@ logger = logging.getLogger(__name__)
 
 _RETRY_SECONDS = 0.5
 _NOT_FOUND, _CONFLICT, _SERVER_FAULT = 404, 409, 500
+_UNACCEPTABLE = (400, 413, 422)
 _ANY_ROUND: TypeAdapter[rounds.Round | rounds.ModelRound] = TypeAdapter(
     rounds.Round | rounds.ModelRound
 )
@@ -109,4 +110,14 @@ class Link:
         self._insist(f"/v1/work/tasks/{task_id}/trials", delivery)
 
     def finish(self, round_id: str, result: rounds.RoundResult) -> None:
-        self._for_round(round_id, "result", result)
+        try:
+            self._for_round(round_id, "result", result)
+        except RequestError as error:
+            if error.status not in _UNACCEPTABLE:
+                raise
+            cause = (
+                f"The server refused the worker's result with status {error.status}: {error} "
+                "See that both run the same release of TuneHub, or tune a smaller operator."
+            )[:4000]
+            logger.warning("%s", cause)
+            self._for_round(round_id, "result", rounds.RoundResult(error=cause, permanent=True))

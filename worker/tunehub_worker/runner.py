@@ -1,6 +1,6 @@
 """The worker's way to its device: a tvm.rpc server of its own, and one session at a time.
 
-It also tells a failure of the device from a failure of the program that was running there.
+It also tells a failure of the machine from a failure of the config that it was working on.
 """
 
 import contextlib
@@ -8,28 +8,37 @@ import re
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
 
 from tunehub_core.devices import Device
 from tunehub_core.errors import TuneHubError
-from tunehub_engines.protocol import Description, Program, RunnerCalls
+from tunehub_engines.protocol import Checked, Description, Program, RunnerCalls
+from tunehub_worker import scratch
 from tunehub_worker.processes.children import (
     Child,
     ChildError,
+    Crashed,
     DeviceFailed,
     Refused,
+    Result,
     TimedOut,
 )
 from tunehub_worker.processes.engine import PATIENT_SECONDS, Engine
-
-Result = TypeVar("Result")
+from tunehub_worker.toolchains import ToolchainError
 
 _START_SECONDS = 120
 # Not a dense, which TVM 0.19 as it comes cannot build for ROCm.
 _KNOWN_GOOD = "conv2d:1x4x4x4,4x4x1x1"
 _CONNECTION_LOST = re.compile(r"kShutdown|kReturn|channel|socket", re.IGNORECASE)
 # How much a kernel needs cannot be known: a driver also reserves memory for each thread's stack.
-_OUT_OF_MEMORY = re.compile(r"out.?of.?memory|allocation.failure|bad_alloc", re.IGNORECASE)
+_OUT_OF_MEMORY = re.compile(
+    r"out.?of.?memory|allocation.failure|bad_alloc|MemoryError", re.IGNORECASE
+)
+# The disk may have room for the known-good kernel, and none for this one's tensors.
+_OUT_OF_SPACE = re.compile(r"No space left on device|Disk quota exceeded|File too large")
+_BROKEN_MODULE = re.compile(r"(Import|ModuleNotFound|Syntax|Indentation)Error")
+_MOST_TIMINGS = 4
+# A race runs no program more often than this.
+_RUNS_IN_A_RACE = 30
 
 
 class DeviceUnavailable(TuneHubError):
@@ -37,17 +46,16 @@ class DeviceUnavailable(TuneHubError):
 
 
 class Runner:
+    """Its calls raise ChildError only where the program is to blame."""
+
     def __init__(self, engine: Engine, device: Device, description: Description) -> None:
         self.engine, self.device, self.description = engine, device, description
         self._server: Child | None = None
         self._session: Child | None = None
         self._open = contextlib.ExitStack()
-        with tempfile.TemporaryDirectory(prefix="tunehub-") as folder:
-            self._known_good = engine.build_fallback(_KNOWN_GOOD, device.target, Path(folder))
-            self._known_good_library = Path(self._known_good["library"]).read_bytes()
 
     def _connect(self) -> Child:
-        folder = self._open.enter_context(tempfile.TemporaryDirectory(prefix="tunehub-"))
+        folder = self._open.enter_context(tempfile.TemporaryDirectory())
         self._server = server = self.engine.fork()
         self._open.callback(server.kill, wait=True)
         port, key = server.call(_START_SECONDS, RunnerCalls.start_server, folder)
@@ -63,49 +71,87 @@ class Runner:
         self._server = self._session = None
         self._open.close()
 
+    def _unsuspended(self, use: Callable[[Child], Result], session: Child) -> Result:
+        """A time that spans a suspend would be the suspend's, so it is taken again."""
+        clock = self.engine.watchdog.clock
+        for _ in range(_MOST_TIMINGS):
+            jumps, result = clock.jumps(), use(session)
+            if clock.jumps() == jumps:
+                return result
+        raise TuneHubError(
+            "The worker was held up whenever it timed a kernel. See whether its machine is "
+            "swapping or throttled, and submit the job again: its trials are kept."
+        )
+
     def _attempt(self, use: Callable[[Child], Result]) -> Result:
         """After any failure the server is replaced, so a device fault cannot spoil later trials."""
         try:
             self._session = self._session or self._connect()
-            return use(self._session)
+            return self._unsuspended(use, self._session)
         except BaseException as error:
             server, session = self._server, self._session
             # An error inside a kernel's host code ends the session, and only the server knows why.
             lost = type(error) is ChildError and _CONNECTION_LOST.search(str(error))
             crash = server.crash() if server and lost else None
-            self.release()
+            try:
+                scratch.check()  # while the session's files still take up their room
+            finally:
+                self.release()
             if session is None and isinstance(error, ChildError):
                 raise DeviceFailed(crash or error) from None
             if crash:
                 raise crash from None
             raise
 
-    def _unavailable(self, error: ChildError) -> DeviceUnavailable:
+    def _unavailable(self, error: ChildError) -> TuneHubError:
+        if found := _OUT_OF_SPACE.search(str(error)):
+            return scratch.ScratchError(found[0])
         return DeviceUnavailable(
             f"{self.device.name} is busy, full or failing: {str(error).rstrip('.')}. "
-            "End what else is using it, and submit the job again: its trials are kept."
+            "End what else is using it."
         )
 
-    def prove(self) -> None:
-        """Raise DeviceUnavailable unless a known-good kernel runs, in a session of its own."""
-        with tempfile.NamedTemporaryFile(prefix="tunehub-", suffix=".so") as library:
-            Path(library.name).write_bytes(self._known_good_library)
-            program = self._known_good | {"library": library.name}
-            self.release()
-            try:
-                self._attempt(lambda s: s.call(_START_SECONDS, RunnerCalls.run, program))
-            except ChildError as error:
+    def _build_known_good(self, folder: Path) -> Program:
+        try:
+            return self.engine.build_fallback(_KNOWN_GOOD, self.device.target, folder)
+        except Crashed:
+            # The first death may have been someone else's doing.
+            return self.engine.build_fallback(_KNOWN_GOOD, self.device.target, folder)
+
+    def _prove_in(self, folder: Path) -> None:
+        try:
+            program = self._build_known_good(folder)
+        except ChildError as error:
+            scratch.check()
+            if _OUT_OF_SPACE.search(str(error)):
                 raise self._unavailable(error) from None
+            raise ToolchainError(f"TVM cannot build a known-good kernel: {error}") from None
+        try:
+            self._attempt(lambda s: s.call(_START_SECONDS, RunnerCalls.prove, program))
+        except ChildError as error:
+            raise self._unavailable(error) from None
+
+    def prove(self) -> None:
+        """Build a known-good kernel and run it, in a session of its own, or raise the cause."""
+        try:
+            scratch.check()
+            self.release()
+            with tempfile.TemporaryDirectory() as folder:
+                self._prove_in(Path(folder))
+        except OSError as error:
+            raise scratch.ScratchError(error.strerror) from None
+        finally:
             self.release()
 
     def prove_after(self, error: ChildError) -> None:
-        """Raise DeviceUnavailable if the error may be the device's doing."""
-        if _OUT_OF_MEMORY.search(str(error)):
+        """Raise the cause, which is no ChildError, if the error may be the machine's doing."""
+        if _OUT_OF_MEMORY.search(str(error)) or _OUT_OF_SPACE.search(str(error)):
             raise self._unavailable(error) from None
+        if _BROKEN_MODULE.match(str(error)) and self.engine.repair():
+            raise ToolchainError(f"The toolchain was damaged, and has been installed anew: {error}")
         self.prove()
 
     def _use(self, use: Callable[[Child], Result], is_retry: bool = False) -> Result:
-        """Raises ChildError only where the program is to blame."""
         try:
             return self._attempt(use)
         except ChildError as error:
@@ -119,13 +165,14 @@ class Runner:
     def measure(self, program: Program, best: float | None, limit: float) -> float:
         return self._use(lambda s: s.call(limit, RunnerCalls.measure, program, best))
 
-    def race(self, programs: list[Program], turns: int) -> list[float]:
-        return self._use(lambda s: s.call(PATIENT_SECONDS, RunnerCalls.race, programs, turns))
+    def race(self, programs: list[Program], rough: list[float]) -> list[float]:
+        limit = PATIENT_SECONDS + _RUNS_IN_A_RACE * sum(rough)
+        return self._use(lambda s: s.call(limit, RunnerCalls.race, programs, rough))
 
-    def check(self, program: Program) -> list[str]:
+    def check(self, program: Program, limit: float) -> Checked:
         """In a new session, so that no other kernel's stray write can have spoilt anything."""
         self.release()
-        return self._use(lambda s: s.call(PATIENT_SECONDS, RunnerCalls.check, program))
+        return self._use(lambda s: s.call(limit, RunnerCalls.check, program))
 
     def close(self) -> None:
         self.release()

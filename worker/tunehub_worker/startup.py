@@ -8,7 +8,7 @@ from pathlib import Path
 from tunehub_core.targets import DeviceKind
 from tunehub_core.trials import DEFAULT_ENGINE
 from tunehub_engines.protocol import RunnerCalls
-from tunehub_worker import hardware, toolchains
+from tunehub_worker import hardware, scratch, toolchains
 from tunehub_worker.processes.children import ChildError
 from tunehub_worker.processes.engine import PATIENT_SECONDS, Engine
 from tunehub_worker.processes.watchdog import Watchdog
@@ -35,6 +35,7 @@ def open_engine(
     name: str | None, kind: DeviceKind, cuda: Cuda, settings: WorkerSettings, watchdog: Watchdog
 ) -> Engine:
     """With no name, the engine that the user's own TVM has, or else the default."""
+    scratch.check()
     if settings.python:
         toolchain = toolchains.own_build(settings.python)
     else:
@@ -87,8 +88,8 @@ class Runners:
     def _open_runner(self, name: str | None, kind: DeviceKind) -> Runner:
         engine = open_engine(name, kind, self._cuda, self._settings, self._watchdog)
         try:
-            runner = find_runner(engine, kind, self._settings)
-            runner.prove()
+            runner = engine.repairing(lambda: find_runner(engine, kind, self._settings))
+            engine.repairing(runner.prove)
         except BaseException as error:
             engine.close()
             if isinstance(error, ChildError):
@@ -101,6 +102,11 @@ class Runners:
         if engine not in self._open:
             self._open[engine] = self._open_runner(engine, self.device.kind)
         return self._open[engine]
+
+    def prove(self) -> None:
+        """Raise the cause unless each engine builds and runs a known-good kernel."""
+        for runner in self._open.values():
+            runner.engine.repairing(runner.prove)
 
     def release(self) -> None:
         for runner in self._open.values():

@@ -1,5 +1,6 @@
 """Toolchains: Python environments that have TVM. The worker's own never does."""
 
+import contextlib
 import hashlib
 import json
 import logging
@@ -9,14 +10,19 @@ import re
 import shutil
 import subprocess
 import sys
+import tempfile
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import filelock
+import platformdirs
 from uv import find_uv_bin
 
 from tunehub_core.engines import ENGINES
 from tunehub_core.errors import TuneHubError
+from tunehub_engines.drivers import OLDEST_CUDA_ARCH
+from tunehub_worker import integrity
 
 logger = logging.getLogger(__name__)
 
@@ -28,11 +34,15 @@ _DRIVER_SECONDS = 120
 Cuda = tuple[int, ...]
 """The major versions of CUDA that would do, the best first."""
 ANY_CUDA: Cuda = (13, 12)
-_OLDEST_ARCH = {13: 75, 12: 50}
 
 
 class ToolchainError(TuneHubError):
     """TVM could not be installed, or cannot do what is asked of it on this machine."""
+
+
+def _can_cache_at_home() -> bool:
+    cache = platformdirs.user_cache_path()
+    return os.access(next(filter(os.path.exists, [cache, *cache.parents])), os.W_OK)
 
 
 @dataclass(frozen=True)
@@ -40,17 +50,30 @@ class Toolchain:
     python: Path
     addons: Path | None = None
     """Where GPU back ends are compiled to. None for the user's own build."""
+    pins: tuple[Path, ...] = ()
+    wheels: Path | None = None
+
+    @property
+    def folder(self) -> Path:
+        return self.python.parents[1]
+
+    @property
+    def complete(self) -> Path:
+        """Written last, so that an installation that was cut short is started again."""
+        return self.folder / "complete"
 
     def environment(self) -> dict[str, str]:
         """The worker's variables, less its secrets and anything that points at its own packages."""
         hidden = ("TUNEHUB_", "PYTHON", "TVM_LIBRARY_PATH")
         prefixes = hidden if self.addons else hidden[:1]
         inherited = {k: v for k, v in os.environ.items() if not k.startswith(prefixes)}
+        if not _can_cache_at_home():
+            inherited["XDG_CACHE_HOME"] = tempfile.gettempdir()  # PoCL cannot compile without one
         return inherited | {"TOPHUB_LOCATION": "NONE", "OPENBLAS_NUM_THREADS": "1"}
 
     def find(self, pattern: str) -> Path | None:
         """A file among its packages."""
-        return next(self.python.parents[1].glob(f"lib/*/site-packages/{pattern}"), None)
+        return next(self.folder.glob(f"lib/*/site-packages/{pattern}"), None)
 
 
 def own_build(python: Path) -> Toolchain:
@@ -66,6 +89,8 @@ def own_build(python: Path) -> Toolchain:
 def uv(*arguments: str | Path) -> None:
     # uv draws its own progress on stderr.
     variables = os.environ | {"UV_NO_CONFIG": "1"}
+    if not _can_cache_at_home():
+        variables.setdefault("UV_CACHE_DIR", str(Path(tempfile.gettempdir(), "uv")))
     done = subprocess.run([find_uv_bin(), *arguments], stdout=sys.stderr, env=variables)
     if done.returncode:
         raise ToolchainError(
@@ -81,15 +106,15 @@ def _interpreter() -> str:
 
 def cuda_for(arch: int, driver: int | None = None) -> Cuda:
     """For a GPU such as 86, under a driver that supports up to a CUDA such as 12040."""
-    if arch < _OLDEST_ARCH[12]:
+    if arch < OLDEST_CUDA_ARCH[12]:
         raise ToolchainError(
-            f"The managed toolchain builds for sm_{_OLDEST_ARCH[12]} and later, not sm_{arch}. "
+            f"The managed toolchain builds for sm_{OLDEST_CUDA_ARCH[12]} and later, not sm_{arch}. "
             "Name your own TVM build with --python."
         )
     # A GPU of sm_75 can be asked to run sm_70's code too, which only CUDA 12 builds.
     versions = sorted(ANY_CUDA, reverse=arch // 10 > 7)
     return tuple(
-        v for v in versions if arch >= _OLDEST_ARCH[v] and (not driver or driver >= v * 1000)
+        v for v in versions if arch >= OLDEST_CUDA_ARCH[v] and (not driver or driver >= v * 1000)
     )
 
 
@@ -143,6 +168,56 @@ def _folder(files: list[Path], cache: Path) -> Path:
     return cache.absolute() / "toolchains" / f"{files[:2][-1].stem}-{pins}"
 
 
+@contextlib.contextmanager
+def _installing(toolchain: Toolchain) -> Iterator[None]:
+    folder = toolchain.folder
+    try:
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with filelock.FileLock(f"{folder}.lock"):
+            yield
+    except OSError as error:
+        raise ToolchainError(
+            f"Cannot install TVM into {folder}: {error.strerror}. "
+            "Set TUNEHUB_CACHE_DIR to a folder that you can write to."
+        ) from None
+
+
+def _install(toolchain: Toolchain, download_anew: bool = False) -> None:
+    toolchain.complete.unlink(missing_ok=True)
+    shutil.rmtree(toolchain.folder, ignore_errors=True)
+    uv("venv", "--quiet", "--python", _interpreter(), toolchain.folder)
+    wanted = [argument for file in toolchain.pins for argument in ("-r", str(file))]
+    if toolchain.wheels:
+        wanted += ["--no-index", "--find-links", str(toolchain.wheels)]
+    # Not --no-cache, which would unpack it all in TMPDIR.
+    downloads = toolchain.folder / "downloads"
+    if download_anew or not _can_cache_at_home():
+        wanted += ["--cache-dir", str(downloads)]
+    uv("pip", "install", "--python", toolchain.python, *wanted)
+    shutil.rmtree(downloads, ignore_errors=True)
+    toolchain.complete.touch()
+
+
+def repair(toolchain: Toolchain, since: float) -> bool:
+    """Install a managed toolchain anew if it is damaged. True if it is newer than `since` then."""
+
+    def damage() -> str | None:
+        return integrity.damage(toolchain.folder, toolchain.pins)
+
+    if not toolchain.pins:
+        return False
+    if damage() or not toolchain.complete.exists():
+        with _installing(toolchain):
+            # uv links files from its cache, so one that was changed in place is damaged there too.
+            for download_anew in (False, True):
+                if found := damage():
+                    logger.warning("The toolchain is damaged, and is installed anew: %s.", found)
+                    _install(toolchain, download_anew)
+                else:
+                    break
+    return toolchain.complete.exists() and toolchain.complete.stat().st_mtime > since
+
+
 def managed(
     engine: str, kind: str, cache: Path, cuda: Cuda = ANY_CUDA, wheels: Path | None = None
 ) -> Toolchain:
@@ -158,32 +233,16 @@ def managed(
             f"The managed toolchain of {engine} {lack}. Give your own build of TVM with --python, "
             "or use the engine autotvm."
         )
-    files = max(choices, key=lambda files: (_folder(files, cache) / "complete").exists())
+    files = max(choices, key=lambda files: os.access(_folder(files, cache) / "complete", os.F_OK))
     folder = _folder(files, cache)
-    toolchain = Toolchain(folder / "bin" / "python", folder / "addons")
-    # Written last, so that an installation that was cut short is started again.
-    complete = folder / "complete"
+    toolchain = Toolchain(folder / "bin" / "python", folder / "addons", tuple(files), wheels)
 
     def usable() -> bool:
-        return complete.exists() and toolchain.python.exists()
+        return os.access(toolchain.complete, os.F_OK) and toolchain.python.exists()
 
-    if usable():
-        return toolchain
-    try:
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        with filelock.FileLock(f"{folder}.lock"):
+    if not usable():
+        with _installing(toolchain):
             if not usable():
                 logger.info("Installing the %s toolchain into %s (once)", engine, folder)
-                shutil.rmtree(folder, ignore_errors=True)
-                uv("venv", "--quiet", "--python", _interpreter(), folder)
-                wanted = [argument for file in files for argument in ("-r", str(file))]
-                if wheels:
-                    wanted += ["--no-index", "--find-links", str(wheels)]
-                uv("pip", "install", "--python", toolchain.python, *wanted)
-                complete.touch()
-    except OSError as error:
-        raise ToolchainError(
-            f"Cannot install TVM into {folder}: {error.strerror}. "
-            "Set TUNEHUB_CACHE_DIR to a folder that you can write to."
-        ) from None
+                _install(toolchain)
     return toolchain

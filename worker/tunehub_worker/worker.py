@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import math
 import re
 import secrets
 import signal
@@ -35,6 +36,7 @@ from tunehub_worker.round_queue import RoundWorker
 from tunehub_worker.rounds import confirm, model, plan, search
 from tunehub_worker.rounds.context import Context
 from tunehub_worker.runner import DeviceUnavailable
+from tunehub_worker.scratch import Scratch, ScratchError
 from tunehub_worker.settings import WorkerSettings
 from tunehub_worker.startup import Runners
 
@@ -50,12 +52,22 @@ _HUNG_SECONDS = 10
 _REQUEST_SECONDS = 8
 _GRACE_SECONDS = 5
 # The server gives a task up after a few failed rounds, which a short busy spell should not use up.
-_BUSY_DEVICE_SECONDS = 3
+_SHORTAGE_SECONDS = 3
+# A sick worker tries itself after a tenth of the time that it has been sick, within these bounds.
+_SOONEST_PROOF_SECONDS, _LATEST_PROOF_SECONDS = 1, 30
+# A private worker then gives up, as its user is waiting and no other will come.
+_PRIVATE_SICK_SECONDS = 20
+
+
+def _described(error: Exception) -> str:
+    return (str(error) if isinstance(error, TuneHubError | OSError) else repr(error))[:4000]
 
 
 class Worker:
-    def __init__(self, settings: WorkerSettings, runners: Runners, watchdog: Watchdog) -> None:
-        self._runners, self._watchdog = runners, watchdog
+    def __init__(
+        self, settings: WorkerSettings, runners: Runners, watchdog: Watchdog, scratch: Scratch
+    ) -> None:
+        self._runners, self._watchdog, self._scratch = runners, watchdog, scratch
         host = re.sub(r"[^A-Za-z0-9]+", "-", socket.gethostname()).strip("-")[:60] or "worker"
         hello = Hello.model_validate(
             {
@@ -74,6 +86,8 @@ class Worker:
         self._settings, self._health_file = settings, settings.health_file
         self._round: str | None = None
         self._last_error: str | None = None
+        self._sickness: str | None = None
+        """Why it cannot build and run a known-good kernel. It takes no rounds meanwhile."""
         self._left = threading.Event()
 
     def _on_signal(self, number: int, _: object) -> None:
@@ -87,8 +101,10 @@ class Worker:
         while not self._left.wait(HEARTBEAT_SECONDS):
             hung = time.monotonic() - self._watchdog.last_fed > _HUNG_SECONDS
             current = None if hung else self._round
+            sickness = self._sickness
+            beat = Heartbeat(round=current, error=sickness or self._last_error, sick=bool(sickness))
             try:
-                reply = self._link.heartbeat(Heartbeat(round=current, error=self._last_error))
+                reply = self._link.heartbeat(beat)
             except Exception as error:  # the next one must be sent whatever became of this one
                 if str(error) != last_failure:
                     logger.warning("A heartbeat failed: %s", error)
@@ -101,7 +117,7 @@ class Worker:
 
     def _show_health(self) -> None:
         try:
-            if self._health_file:
+            if self._health_file and not self._sickness:
                 self._health_file.touch()
         except OSError as error:
             # The heartbeats must go on, or the server would take the round away.
@@ -111,7 +127,7 @@ class Worker:
         if isinstance(spec, ModelRound):
             return model.run(spec, self._runners.of(spec.engine), self._link, self._watchdog)
         runner = self._runners.of(spec.task.engine)
-        with tempfile.TemporaryDirectory(prefix="tunehub-") as folder:
+        with tempfile.TemporaryDirectory() as folder:
             context = Context(
                 spec,
                 self._settings,
@@ -124,6 +140,63 @@ class Worker:
             with contextlib.closing(context):
                 return _ROUNDS[spec.kind](context)
 
+    def _examine(self) -> None:
+        """Learn whether the machine is sick, with no round's files or processes in the way."""
+        self._runners.release()
+        self._scratch.clear()
+        try:
+            self._runners.prove()
+        except (TuneHubError, OSError) as error:
+            if not self._sickness:
+                logger.warning("The worker is sick, and waits until this is mended: %s", error)
+            self._sickness = self._last_error = _described(error)
+        else:
+            if self._sickness:
+                logger.warning("The worker is well again.")
+            self._sickness = None
+
+    def _recover(self, patience: float) -> None:
+        start = time.monotonic()
+        self._watchdog.round_is_unwanted = False
+        while self._sickness and not self._watchdog.draining:
+            waited = time.monotonic() - start
+            if waited > patience:
+                raise TuneHubError(
+                    f"{self._sickness} Then run the same command again: what was measured is kept."
+                )
+            pause = min(max(waited / 10, _SOONEST_PROOF_SECONDS), _LATEST_PROOF_SECONDS)
+            self._watchdog.sleep(pause)
+            with contextlib.suppress(Stopped):
+                self._examine()
+
+    def _failed(self, spec: Round | ModelRound, error: Exception) -> RoundResult:
+        """A sick worker hands the round back, so that its faults do not count against the task."""
+        if not isinstance(error, Refused):
+            self._examine()
+        if self._sickness:
+            return RoundResult()
+        known = isinstance(error, TuneHubError | OSError)
+        logger.warning("The round failed: %s", error, exc_info=None if known else error)
+        self._last_error = _described(error)
+        if isinstance(error, DeviceUnavailable | ScratchError):
+            self._watchdog.sleep(_SHORTAGE_SECONDS)
+        # Planning gives the same error every time, unless its process died.
+        settled = (
+            spec.kind == "plan" and isinstance(error, ChildError) and not isinstance(error, Crashed)
+        )
+        return RoundResult(error=self._last_error, permanent=settled or isinstance(error, Refused))
+
+    def _result_of(self, spec: Round | ModelRound) -> RoundResult:
+        try:
+            return self._perform(spec)
+        except Stopped:
+            raise
+        except Exception as error:
+            return self._failed(spec, error)
+        finally:
+            self._runners.release()
+            self._scratch.clear()
+
     def _run_round(self, round_id: str) -> None:
         self._watchdog.feed()
         self._watchdog.round_is_unwanted = False
@@ -135,45 +208,34 @@ class Worker:
         with log_context(job=spec.job, **({"task": task.id} if task else {})):
             logger.info("%s %s", spec.kind.capitalize(), task.operator.label if task else "a model")
             try:
-                result = self._perform(spec)
+                result = self._result_of(spec)
             except Stopped:
                 result = RoundResult()
-            except Exception as error:
-                known = isinstance(error, TuneHubError | OSError)
-                logger.warning("The round failed: %s", error, exc_info=not known)
-                self._last_error = (str(error) if known else repr(error))[:4000]
-                if isinstance(error, DeviceUnavailable):
-                    self._watchdog.sleep(_BUSY_DEVICE_SECONDS)
-                # Planning gives the same error every time, unless its process died.
-                settled = (
-                    spec.kind == "plan"
-                    and isinstance(error, ChildError)
-                    and not isinstance(error, Crashed)
-                )
-                result = RoundResult(
-                    error=self._last_error, permanent=settled or isinstance(error, Refused)
-                )
-            finally:
-                self._runners.release()
             try:
                 self._link.finish(round_id, result)
             finally:
                 self._round = None
+
+    def _wants_no_round(self) -> bool:
+        return self._watchdog.draining or bool(self._sickness)
 
     def _take_rounds(self, redis_url: str) -> None:
         device, versions = self._runners.device.name, self._runners.versions
         queues = [queue_name(engine, version, device) for engine, version in versions.items()]
         with Redis.from_url(redis_url, socket_connect_timeout=_REQUEST_SECONDS) as redis:
             try:
-                RoundWorker(queues, redis, self._run_round, lambda: self._watchdog.draining).work(
+                RoundWorker(queues, redis, self._run_round, self._wants_no_round).work(
                     logging_level="WARNING"
                 )
             except RedisError as error:
                 self._last_error = f"Cannot use the queue: {error}"
                 logger.warning("%s. Trying again.", self._last_error)
 
-    def run(self) -> None:
-        """Work until SIGTERM, which finishes the trials in hand, or SIGINT, which does not."""
+    def run(self, patience: float) -> None:
+        """Work until SIGTERM, which finishes the trials in hand, or SIGINT, which does not.
+
+        After `patience` seconds of sickness it raises the cause.
+        """
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, self._on_signal)
         try:
@@ -182,6 +244,7 @@ class Worker:
             threading.Thread(target=self._keep_beating, daemon=True).start()
             while True:
                 self._take_rounds(welcome.redis_url)
+                self._recover(patience)
                 self._watchdog.sleep(1)
                 if self._watchdog.draining:
                     break
@@ -196,10 +259,14 @@ class Worker:
                 self._link.leave()
 
 
-def run_worker(settings: WorkerSettings) -> None:
+def run_worker(settings: WorkerSettings, private: bool = False) -> None:
     watchdog = Watchdog()
-    with contextlib.closing(Runners(settings, watchdog)) as runners:
+    with (
+        contextlib.closing(Scratch()) as scratch,
+        contextlib.closing(Runners(settings, watchdog)) as runners,
+    ):
         device = runners.device
         engines = " and ".join(f"{name} (TVM {v})" for name, v in runners.versions.items())
         logger.info("Using %s (%s) with %s", device.name, device.model, engines)
-        Worker(settings, runners, watchdog).run()
+        patience = _PRIVATE_SICK_SECONDS if private else math.inf
+        Worker(settings, runners, watchdog, scratch).run(patience)

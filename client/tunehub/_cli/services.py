@@ -92,7 +92,7 @@ def worker(
     if not settings.server:
         raise InputError("A worker needs a server. Give --server URL, or set TUNEHUB_SERVER.")
     _prepare(settings, parent)
-    run_worker(settings)
+    run_worker(settings, private=parent is not None)
 
 
 def backup(

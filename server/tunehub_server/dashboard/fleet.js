@@ -45,9 +45,7 @@ function deviceCard(device, workers, backlog) {
   const ours = workers.filter((worker) => worker.device === device.name);
   const state = !device.workers
     ? "no worker"
-    : ours.some((w) => w.state === "busy")
-      ? "busy"
-      : "idle";
+    : (["busy", "idle", "sick"].find((name) => ours.some((w) => w.state === name)) ?? "idle");
   const values = {
     Workers: device.workers,
     "Queue depth": backlog.devices.find((entry) => entry.device === device.name)?.waiting ?? 0,

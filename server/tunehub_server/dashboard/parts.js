@@ -15,6 +15,7 @@ const TONES = {
   imported: "warn",
   failed: "bad",
   lost: "bad",
+  sick: "bad",
 };
 
 export const badge = (word, tone = TONES[word] ?? "plain") => h(`span.badge.${tone}`, word);

@@ -51,12 +51,16 @@ def _waiting_for(db: Db, job: JobRow, rows: list[WorkloadRow], scheduler: Schedu
     live, model = scheduler.fleet.live_by_queue(), models.due(db, job.id)
     if model and model.queue not in live:
         return placement.waiting_reason(job, model.target or model.asked_target, devices.places(db))
+    if model and (sickness := scheduler.fleet.waiting_reason(model.queue)):
+        return sickness
     for row in waiting:
         if row.task_id is None:
             return placement.waiting_reason(job, row.target, devices.places(db))
         task = tasks.get(db, row.task_id)
         if not live[task.queue]:
             return f"a worker for device {task.device}, which has none now."
+        if sickness := scheduler.fleet.waiting_reason(task.queue):
+            return sickness
     if (waiting or model) and scheduler.queue.error:
         return "Redis, which the server cannot reach. Its log says why."
     return "its turn on a worker." if job.state == "queued" else None

@@ -18,6 +18,7 @@ class RegisteredWorker:
     hello: Hello
     seen: float = field(default_factory=time.monotonic)
     error: str | None = None
+    sick: bool = False
     trial_times: deque[float] = field(default_factory=lambda: deque(maxlen=10_000))
 
     @functools.cached_property
@@ -37,6 +38,7 @@ class Fleet:
         self._lock = threading.Lock()
         self._workers: dict[str, RegisteredWorker] = {}
         self._rounds_seen: dict[str, float] = {}
+        self._looked_at = time.monotonic()
 
     def join(self, hello: Hello) -> None:
         with self._lock:
@@ -53,7 +55,7 @@ class Fleet:
         with self._lock:
             if not (worker := self._workers.get(worker_id)):
                 raise NotFound(f"Worker {worker_id} is not registered. Register it first.")
-            worker.seen, worker.error = time.monotonic(), beat.error
+            worker.seen, worker.error, worker.sick = time.monotonic(), beat.error, beat.sick
             if beat.round:
                 self._rounds_seen[beat.round] = worker.seen
 
@@ -74,9 +76,20 @@ class Fleet:
     def live_by_device(self) -> Counter[str]:
         return Counter(w.hello.device.name for w in self.workers() if self.is_live(w))
 
+    def waiting_reason(self, queue: str | None) -> str | None:
+        """What the queue's work waits for, if all its workers are sick."""
+        serving = [w for w in self.workers() if self.is_live(w) and queue in w.queues]
+        if not serving or not all(worker.sick for worker in serving):
+            return None
+        return f"worker {serving[0].hello.id}, which is sick. {serving[0].error}"
+
     def lost_rounds(self, claimed: list[str]) -> list[str]:
         """Those that no heartbeat has named for a whole lease since we first looked."""
         now = time.monotonic()
         with self._lock:
-            self._rounds_seen = {id_: self._rounds_seen.get(id_, now) for id_ in claimed}
+            # No heartbeat could arrive while the server itself was suspended.
+            away, self._looked_at = max(now - self._looked_at - self._lease / 2, 0), now
+            self._rounds_seen = {
+                id_: min(self._rounds_seen.get(id_, now) + away, now) for id_ in claimed
+            }
             return [id_ for id_, seen in self._rounds_seen.items() if now - seen > self._lease]

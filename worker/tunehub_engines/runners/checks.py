@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
+import time
 from typing import Any
 
 import numpy as np
 
 from tunehub_engines import reference
 from tunehub_engines.programs import Example
-from tunehub_engines.protocol import Program, Refusal, Tensor
+from tunehub_engines.protocol import Checked, Program, Refusal, Tensor, bytes_of
 from tunehub_engines.reference import Array
 from tunehub_engines.runners import Runner
 
@@ -31,66 +32,84 @@ class _Guarded:
 
     def __init__(self, runner: Runner, tensor: Tensor, values: Array | None) -> None:
         self._shape, self._dtype = tensor["shape"], tensor["dtype"]
-        self._runner, self._is_input = runner, values is not None
+        self._runner, self._input = runner, None
         # Large finite values: one that is read spoils the result, and one that is added to changes.
         count = _ZONE_BYTES // np.dtype(self._dtype).itemsize
         guard = np.random.default_rng().uniform(64, 127, count).astype(self._dtype).view("uint8")
-        body = _filled(self._shape, self._dtype, 0xFF) if values is None else values
-        body = np.ascontiguousarray(body, self._dtype).reshape(-1).view("uint8")
-        self._before = np.concatenate([guard, body, guard])
+        data = np.full(bytes_of(tensor) + 2 * _ZONE_BYTES, 0xFF, "uint8")
+        data[:_ZONE_BYTES] = data[-_ZONE_BYTES:] = self._guard = guard
+        if values is not None:
+            self._input = np.ascontiguousarray(values, self._dtype).reshape(-1).view("uint8")
+            data[_ZONE_BYTES:-_ZONE_BYTES] = self._input
         self._whole, self.tensor = runner.upload_with_view(
-            self._before, _ZONE_BYTES, self._shape, self._dtype
+            data, _ZONE_BYTES, self._shape, self._dtype
         )
 
     def read(self) -> Array:
         """Its values. Refuses the program if that wrote where it should not have."""
-        after = self._runner.download(self._whole)
-        changed, shape = after != self._before, "x".join(map(str, self._shape))
-        for place, part in (("before", changed[:_ZONE_BYTES]), ("past", changed[-_ZONE_BYTES:])):
-            if count := int(part.sum()):
+        after, shape = self._runner.download(self._whole), "x".join(map(str, self._shape))
+        for place, zone in (("before", after[:_ZONE_BYTES]), ("past", after[-_ZONE_BYTES:])):
+            if count := np.count_nonzero(zone != self._guard):
                 raise Refusal(f"it writes out of bounds: {count} bytes {place} a {shape} buffer")
-        if self._is_input and changed.any():
+        body = after[_ZONE_BYTES:-_ZONE_BYTES]
+        if self._input is not None and not np.array_equal(body, self._input):
             raise Refusal(f"it writes to its {shape} input")
-        return after[_ZONE_BYTES:-_ZONE_BYTES].view(self._dtype).reshape(self._shape)
+        return body.view(self._dtype).reshape(self._shape)
 
 
-def _inputs(program: Program, example: Example | None) -> dict[str, Array]:
-    constants = dict(np.load(program["constants"])) if program["constants"] else {}
-    return {**(example.inputs if example else {}), **constants}
+def _example(program: Program) -> Example:
+    """With the program's constants among its inputs."""
+    assert program["example"]
+    example = Example.load(program["example"])
+    if program["constants"]:
+        example.inputs.update(np.load(program["constants"]))
+    return example
 
 
-def _execute(runner: Runner, program: Program, arrays: list[Any]) -> None:
-    """Run it step by step, so that every buffer between the steps is one of ours."""
-    module = runner.load(program["library"])
+def _execute(runner: Runner, program: Program, arrays: list[Any]) -> float:
+    """Run it step by step, so that every buffer between the steps is one of ours.
+
+    Gives the seconds of its timed steps.
+    """
+    module, seconds = runner.load(program["library"]), 0.0
     for step in program["steps"]:
         *inputs, output = (arrays[number] for number in step["tensors"])
         if step["function"] == RESHAPE:
             output.copyfrom(runner.download(inputs[0]).reshape(output.shape))
-        else:
-            module[step["function"]](*inputs, output)
-    runner.device.sync()
+            continue
+        function, start = module[step["function"]], time.perf_counter()
+        function(*inputs, output)
+        runner.device.sync()
+        seconds += time.perf_counter() - start if step["timed"] else 0
+    return seconds
 
 
-def run(runner: Runner, program: Program) -> None:
-    """With no guard zones, which a sanitizer would take for part of the buffers."""
-    inputs = _inputs(program, Example.load(program["example"]) if program["example"] else None)
+def _upload(runner: Runner, program: Program, inputs: dict[str, Array]) -> list[Any]:
+    """Its tensors, with zeros where there is no input."""
     arrays = []
     for tensor in program["tensors"]:
         values = inputs.get(tensor["name"], np.zeros(tensor["shape"], tensor["dtype"]))
         arrays.append(runner.upload(values.reshape(tensor["shape"]).astype(tensor["dtype"])))
-    _execute(runner, program, arrays)
-    if not program["example"]:
-        function = runner.load(program["library"])[program["steps"][0]["function"]]
-        require_output(runner, function, arrays, factors=[])
+    return arrays
 
 
-def check(runner: Runner, program: Program) -> list[str]:
-    assert program["example"]
-    example, tensors = Example.load(program["example"]), program["tensors"]
-    inputs = _inputs(program, example)
-    buffers = [_Guarded(runner, tensor, inputs.get(tensor["name"])) for tensor in tensors]
-    _execute(runner, program, [buffer.tensor for buffer in buffers])
-    outputs = [buffer.read() for buffer in buffers][-len(example.outputs) :]
+def run(runner: Runner, program: Program) -> None:
+    """With no guard zones, which a sanitizer would take for part of the buffers."""
+    _execute(runner, program, _upload(runner, program, _example(program).inputs))
+
+
+def prove(runner: Runner, program: Program) -> None:
+    function = runner.load(program["library"])[program["steps"][0]["function"]]
+    require_output(runner, function, _upload(runner, program, {}), factors=[])
+
+
+def check(runner: Runner, program: Program) -> Checked:
+    example, tensors = _example(program), program["tensors"]
+    buffers = [_Guarded(runner, tensor, example.inputs.get(tensor["name"])) for tensor in tensors]
+    seconds = _execute(runner, program, [buffer.tensor for buffer in buffers])
+    for buffer in buffers[: -len(example.outputs)]:
+        buffer.read()
+    outputs = [buffer.read() for buffer in buffers[-len(example.outputs) :]]
     allowed = reference.tolerance([tensor["dtype"] for tensor in tensors], example.summed)
     for found, wanted in zip(outputs, example.outputs):
         if not np.isfinite(wanted).all():
@@ -99,7 +118,7 @@ def check(runner: Runner, program: Program) -> list[str]:
             found, wanted = np.where(alike, 0, found), np.where(alike, 0, wanted)
         if wrong := reference.mismatch(found, wanted, allowed if found.dtype.kind == "f" else 0):
             raise Refusal(wrong)
-    return [example.check, "memory"]
+    return Checked(checks=[example.check, "memory"], seconds=seconds)
 
 
 def require_output(runner: Runner, function: Any, arguments: list[Any], factors: list[int]) -> None:

@@ -28,6 +28,16 @@ _UPLOAD, _VIEW, _DOWNLOAD = "tunehub.upload", "tunehub.last_view", "tunehub.down
 _ARRAY = "array.npy"
 
 
+def _save(file: Path, values: Array) -> None:
+    """`numpy.save` would not say why a write fell short, as on a full disk."""
+    values = np.require(values, requirements="C")
+    with file.open("wb") as stream:
+        np.lib.format.write_array_header_1_0(
+            stream, np.lib.format.header_data_from_array_1_0(values)
+        )
+        stream.write(values.reshape(-1).view("uint8").data)
+
+
 def _offer_arrays(local: LocalRunner, file: Path) -> None:
     """Only the server can make a view at an offset, and a call returns one array, so two calls."""
     views = []
@@ -37,15 +47,22 @@ def _offer_arrays(local: LocalRunner, file: Path) -> None:
             if not view:
                 return local.upload(np.load(file))
             whole, tensor = local.upload_with_view(np.load(file), *json.loads(view))
-        except (RuntimeError, MemoryError) as error:
+        except (RuntimeError, MemoryError, OSError) as error:
             return cause_of(error)  # raised, its text would not reach the client
         views.append(tensor)
         return whole
 
+    def download(array: Any) -> str:
+        try:
+            _save(file, local.download(array))
+        except (MemoryError, OSError) as error:
+            return repr(error)
+        return ""
+
     register = getattr(tvm, "register_global_func", None) or tvm.register_func
     register(_UPLOAD, upload)
     register(_VIEW, lambda: views.pop())
-    register(_DOWNLOAD, lambda array: np.save(file, local.download(array)))
+    register(_DOWNLOAD, download)
 
 
 def start_server(local: LocalRunner, folder: str) -> tuple[int, str]:
@@ -80,7 +97,7 @@ class RpcRunner:
 
     def upload(self, values: Array, view: str = "") -> Any:
         try:
-            np.save(self._file, values)
+            _save(self._file, values)
             array = self._remote.get_function(_UPLOAD)(view)
         except (RuntimeError, MemoryError, OSError) as error:
             raise DeviceFault(str(error)) from error
@@ -94,5 +111,6 @@ class RpcRunner:
 
     def download(self, array: Any) -> Array:
         self.device.sync()  # so that a kernel's error comes with its text
-        self._remote.get_function(_DOWNLOAD)(array)
+        if failure := self._remote.get_function(_DOWNLOAD)(array):
+            raise DeviceFault(failure)
         return np.load(self._file)

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import functools
+
 import numpy as np
 import tvm
 
-from tunehub_engines.protocol import Description, Program, Setup
+from tunehub_engines.protocol import Checked, Description, Program, Setup
 from tunehub_engines.runners import Runner, checks, gpus, host_cpu, rpc
 from tunehub_engines.runners.local import LocalRunner
 from tunehub_engines.runners.timing import Timer
@@ -18,7 +20,11 @@ class Session:
         self._kind, self._index = setup.kind, setup.index
         self._local = LocalRunner(setup.kind, setup.index)
         self._runner: Runner = self._local
-        self._timer = Timer(self._runner, self._kind, on_host=self._kind == "cpu")
+        self._on_host = setup.kind == "cpu"
+
+    @functools.cached_property
+    def _timer(self) -> Timer:
+        return Timer(self._runner, self._kind, self._on_host)
 
     def version(self) -> str:
         return str(tvm.__version__)
@@ -33,18 +39,21 @@ class Session:
 
     def connect(self, port: int, key: str, folder: str, on_host: bool) -> None:
         self._runner = rpc.RpcRunner(port, key, folder, self._kind, self._index)
-        self._timer = Timer(self._runner, self._kind, on_host)
+        self._on_host = on_host
         # Starting a driver can take many seconds, which no candidate's time limit allows for.
         self._runner.upload(np.zeros(1, "uint8"))
 
     def measure(self, program: Program, best: float | None) -> float:
         return self._timer.measure(program, best)
 
-    def race(self, programs: list[Program], turns: int) -> list[float]:
-        return self._timer.race(programs, turns)
+    def race(self, programs: list[Program], rough: list[float]) -> list[float]:
+        return self._timer.race(programs, rough)
 
-    def check(self, program: Program) -> list[str]:
+    def check(self, program: Program) -> Checked:
         return checks.check(self._runner, program)
 
     def run(self, program: Program) -> None:
         checks.run(self._runner, program)
+
+    def prove(self, program: Program) -> None:
+        checks.prove(self._runner, program)

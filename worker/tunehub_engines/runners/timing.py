@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import statistics
 import time
@@ -10,7 +11,7 @@ from typing import Any, List, Tuple
 
 import numpy as np
 
-from tunehub_engines.protocol import Program, Step, Tensor
+from tunehub_engines.protocol import LONG_RUN_SECONDS, Program, Step, Tensor
 from tunehub_engines.reference import harmless_values
 from tunehub_engines.runners import Runner, checks
 
@@ -22,7 +23,11 @@ _CLOSE = 1.15
 # Below this, the round trip of one call hides the kernel.
 _SHORTEST_SINGLE_RUN = 1.5e-3
 _LONGEST_DELAY = 0.02
-_OUT_OF_THE_RACE, _LONG_RUN = 5, 0.05
+# A CPU kernel that takes this long is timed by single runs, as TVM's timer adds one of its own.
+_SINGLE_RUN = 0.05
+# No noise makes up for these factors: the first for short kernels, the second for long ones.
+_OUT_OF_THE_RACE, _OUT_OF_A_LONG_RACE = 5, 1.25
+_FEWEST_TURNS, _MOST_TURNS, _RACE_SECONDS = 3, 7, 4
 # A GPU that has been idle for this long may have lowered its clocks.
 _IDLE_SECONDS = 0.05
 
@@ -89,27 +94,35 @@ class Timer:
             return 0
         return self._time(calls, repeat=1, ms=self._ms.warm_up)
 
-    def _time_if_clearly_slow(self, calls: _Calls, best: float) -> float | None:
-        """One run decides on a CPU. A GPU's first run also loads or compiles the kernel."""
+    def _run_once(self, calls: _Calls) -> float:
+        """Only for a CPU. A GPU's first run also loads or compiles the kernel."""
         functions = [(module[step["function"]], arguments) for module, step, arguments in calls]
         start = time.perf_counter()
         for function, arguments in functions:
             function(*arguments)
-        once = time.perf_counter() - start
-        if once <= max(_CLEARLY_SLOW * best, _SHORTEST_SINGLE_RUN):
+        return time.perf_counter() - start
+
+    def _time_if_long_or_slow(self, calls: _Calls, best: float | None) -> float | None:
+        once = self._run_once(calls)
+        # What may be the best gets a second run, in which its own buffers are no longer new.
+        if LONG_RUN_SECONDS < once < _CLOSE * (best or math.inf):
+            once = min(once, self._run_once(calls))
+        if once > LONG_RUN_SECONDS:
+            return once
+        if not best or once <= max(_CLEARLY_SLOW * best, _SHORTEST_SINGLE_RUN):
             return None
         # On a busy machine the round trip alone can take that long, so ask the device.
         return once if once > _LONGEST_DELAY else self._time(calls, repeat=1, ms=0)
 
     def measure(self, program: Program, best: float | None) -> float:
         calls = self._load(program)
-        if self._is_cpu and best and (slow := self._time_if_clearly_slow(calls, best)):
-            return slow
+        if self._is_cpu and (settled := self._time_if_long_or_slow(calls, best)):
+            return settled
         rough = self._warm_up(calls)
         if best and rough > max(_CLEARLY_SLOW * best, self._ms.warm_up / 1e3):
             return rough
         seconds = self._time(calls, repeat=3, ms=self._ms.quick)
-        if best is None or seconds < _CLOSE * best:
+        if seconds < min(_CLOSE * (best or math.inf), LONG_RUN_SECONDS):
             seconds = min(seconds, self._time(calls, 5 if seconds < 0.01 else 2, self._ms.close))
         for module, step, arguments in [] if self._is_cpu else calls:
             checks.require_output(
@@ -117,20 +130,31 @@ class Timer:
             )
         return seconds
 
-    def race(self, programs: list[Program], turns: int) -> list[float]:
-        """Time programs in turns, so that noise hits all alike.
+    def _lap(self, calls: _Calls, last: float) -> float:
+        if self._is_cpu and last > _SINGLE_RUN and (once := self._run_once(calls)) > _SINGLE_RUN:
+            return once
+        return self._time(calls, 1 if last > LONG_RUN_SECONDS else 2, self._ms.lap)
+
+    def race(self, programs: list[Program], rough: list[float]) -> list[float]:
+        """Time programs in turns, so that noise hits all alike. Long ones get fewer turns.
 
         Gives each one's seconds. They are medians of ratios to the first program within a turn,
         which a slow spell of the machine leaves as they are.
         """
-        loaded, ms = [self._load(program) for program in programs], self._ms.lap
-        self._warm_up(loaded[-1])
-        times = [self._time(calls, 2, ms) for calls in loaded]
-        # Plain loops can take seconds, and no noise could make up for that.
-        bound = max(_OUT_OF_THE_RACE * min(times), _LONG_RUN)
+        load = functools.lru_cache(None)(lambda number: self._load(programs[number]))
+        if not self._is_cpu:
+            self._warm_up(load(len(programs) - 1))
+        # One delay can make a short kernel look long, but hardly all of them.
+        are_long = self._is_cpu and min(rough) > LONG_RUN_SECONDS
+        times = [*rough] if are_long else [self._lap(load(n), t) for n, t in enumerate(rough)]
+        factor = _OUT_OF_A_LONG_RACE if are_long else _OUT_OF_THE_RACE
+        bound = max(factor * min(times), _SINGLE_RUN)
         racing = [number for number, seconds in enumerate(times) if seconds <= bound]
+        if are_long and len(racing) == 1:
+            return times
         laps = [[times[number] for number in racing]]
-        laps += [[self._time(loaded[n], 2, ms) for n in racing] for _ in range(turns - 1)]
+        turns = min(max(int(_RACE_SECONDS / sum(laps[0])), _FEWEST_TURNS), _MOST_TURNS)
+        laps += [[self._lap(load(n), times[n]) for n in racing] for _ in range(turns - 1)]
         first = statistics.median(lap[0] for lap in laps)
         for place, number in enumerate(racing):
             times[number] = first * statistics.median(lap[place] / lap[0] for lap in laps)

@@ -46,7 +46,7 @@ class TimedOut(ChildError):
 
 
 class DeviceFailed(ChildError):
-    """The device failed before it ran any of the program."""
+    """The device or its machine failed, and the program is not to blame."""
 
 
 _ERRORS = {"refused": Refused, "device": DeviceFailed, "failed": ChildError}
@@ -69,7 +69,7 @@ class Child:
         return self.channel.fileno()
 
     def expect(self, limit: float) -> None:
-        self._limit, self._deadline = limit, time.monotonic() + limit
+        self._limit, self._deadline = limit, self._watchdog.clock.now() + limit
 
     def send(
         self,
@@ -89,7 +89,7 @@ class Child:
 
     @property
     def overdue(self) -> bool:
-        return time.monotonic() > self._deadline
+        return self._watchdog.clock.now() > self._deadline
 
     def receive(self) -> Any:
         """Wait for the answer to the last call."""
@@ -143,8 +143,15 @@ class Child:
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.killpg(self.pid, number)
 
-    def postpone(self, seconds: float) -> None:
-        self._deadline += seconds
+    @contextlib.contextmanager
+    def paused(self) -> Iterator[None]:
+        start = self._watchdog.clock.now()
+        self.signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self.signal(signal.SIGCONT)
+            self._deadline += self._watchdog.clock.now() - start
 
     def finish(self, limit: float) -> None:
         """Hang up on a child of our own, and give it so long to end by itself."""
@@ -200,12 +207,7 @@ def wait_for_any(children: list[Child], watchdog: Watchdog, block: bool = True) 
 @contextlib.contextmanager
 def paused(children: Iterable[Child]) -> Iterator[None]:
     """Freeze the children, and the clocks of their time limits."""
-    frozen, start = list(children), time.monotonic()
-    for child in frozen:
-        child.signal(signal.SIGSTOP)
-    try:
+    with contextlib.ExitStack() as frozen:
+        for child in children:
+            frozen.enter_context(child.paused())
         yield
-    finally:
-        for child in frozen:
-            child.signal(signal.SIGCONT)
-            child.postpone(time.monotonic() - start)

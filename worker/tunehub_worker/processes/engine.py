@@ -3,6 +3,7 @@
 import contextlib
 import json
 import socket
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Concatenate
@@ -11,6 +12,7 @@ import tunehub_engines
 from tunehub_core.layers import parse_layer
 from tunehub_core.trials import Template
 from tunehub_engines.protocol import EngineCalls, Program
+from tunehub_worker import toolchains
 from tunehub_worker.processes.children import (
     Arguments,
     Child,
@@ -51,9 +53,12 @@ class Engine:
         self.command = [str(toolchain.python), str(main), setup]
         self.environment = toolchain.environment() | variables
         self._server: Child | None = None
+        self._started_at = time.time()
+        self._templates: dict[tuple[str, str], Template] = {}
 
     def _start(self) -> Child:
         self.close()
+        self._started_at = time.time()
         try:
             server = spawn(self.command, self.environment, self.watchdog)
         except OSError as error:
@@ -107,8 +112,10 @@ class Engine:
     def build_fallback(self, layer: str, target: str, folder: Path) -> Program:
         """Build TVM's default config of a layer, as a candidate."""
         operator = parse_layer(layer).model_dump()
-        planned = self.call(PATIENT_SECONDS, EngineCalls.plan, operator, target)
-        template = Template.model_validate(planned["templates"][0])
+        if not (template := self._templates.get((layer, target))):
+            planned = self.call(PATIENT_SECONDS, EngineCalls.plan, operator, target)
+            template = Template.model_validate(planned["templates"][0])
+            self._templates[layer, target] = template
         return self.call(
             PATIENT_SECONDS,
             EngineCalls.build,
@@ -119,6 +126,23 @@ class Engine:
             limits={},
             path=str(folder / f"{operator['op']}.so"),
         )
+
+    def repair(self) -> bool:
+        """Install a damaged toolchain anew. True if that was done, here or by another worker."""
+        with self.watchdog.suspended():
+            repaired = toolchains.repair(self.toolchain, self._started_at)
+        if repaired:
+            self.close()
+        return repaired
+
+    def repairing(self, attempt: Callable[[], Result]) -> Result:
+        """Make the attempt, and again if it failed on a toolchain that was damaged."""
+        try:
+            return attempt()
+        except (ToolchainError, ChildError):
+            if not self.repair():
+                raise
+        return attempt()
 
     def close(self) -> None:
         """End the fork server. Hanging up first lets it end its children."""

@@ -5,6 +5,8 @@ import math
 import time
 from collections.abc import Iterator
 
+from tunehub_worker.processes.clock import Clock
+
 _POLL_SECONDS = 0.05
 
 
@@ -25,6 +27,7 @@ class Watchdog:
         self.interrupted = False
         """Whether it is to drop even that. No later round resets this."""
         self.last_fed = time.monotonic()
+        self.clock = Clock()
 
     @property
     def stopped(self) -> bool:

@@ -8,24 +8,24 @@ from collections import deque
 
 from tunehub_core.rounds import RoundResult
 from tunehub_core.trials import Candidate
-from tunehub_engines.protocol import EngineCalls
+from tunehub_engines.protocol import LONG_RUN_SECONDS, EngineCalls
 from tunehub_worker import sanitizers
 from tunehub_worker.processes.children import (
     Child,
     ChildError,
-    Crashed,
     DiedInSilence,
+    Refused,
     TimedOut,
     wait_for_any,
 )
-from tunehub_worker.processes.engine import PATIENT_SECONDS
 from tunehub_worker.rounds.context import Context
 from tunehub_worker.rounds.verdict import Finalist, Verdict
 
 # Of each template's trials, so many may fail verification before it is given up.
 _MOST_FINALISTS = 4
 _FRONT_RUNNERS, _CLOSE = 3, 1.08
-_RACE_TURNS = 7
+# TVM never picks a template that is so far behind, and verifying it would take these seconds.
+_FAR_BEHIND, _COSTLY_SECONDS = 3, 2
 
 
 class _Confirmation:
@@ -36,16 +36,19 @@ class _Confirmation:
         good = (t for t in context.round.trials if t.outcome == "ok" and t.seconds)
         scored = ((self._verdict.cost(t.candidate, t.seconds or 0), t.candidate) for t in good)
         self._standings = sorted(scored, key=lambda pair: pair[0])
+        self._published = [record.candidate for record in context.round.records]
 
     def _front_runners(self) -> list[Candidate]:
         """Trials so close to the best that noise or fusion may have decided their order."""
-        standings = self._standings[: _FRONT_RUNNERS if self._context.round.seconds else 1]
+        is_long = self._standings and self._standings[0][0] > LONG_RUN_SECONDS
+        count = _FRONT_RUNNERS if self._context.round.seconds and not is_long else 1
+        standings = self._standings[:count]
         return [candidate for score, candidate in standings if score < standings[0][0] * _CLOSE]
 
     def _send_build(self, finalist: Finalist, fused: bool) -> Child:
         candidate, child = finalist.candidate, self._context.fork()
         child.send(
-            PATIENT_SECONDS,
+            self._context.patience,
             EngineCalls.build_record,
             operator=self._task.subject,
             key=candidate and self._templates[candidate.template].key,
@@ -56,25 +59,37 @@ class _Confirmation:
         )
         return child
 
+    def _fail(self, finalist: Finalist, error: ChildError) -> None:
+        """Set it aside, unless it is known to be sound and only lacked time or memory."""
+        starved = isinstance(error, TimedOut) or (
+            isinstance(error, DiedInSilence) and not finalist.built
+        )
+        if starved and finalist.candidate in [None, self._verdict.fallback, *self._published]:
+            what = "A published record" if finalist.candidate in self._published else "The fallback"
+            raise ChildError(f"{what} could not be verified, and nothing was changed: {error}.")
+        finalist.failure = error
+
     def _check(self, finalist: Finalist) -> None:
         assert finalist.built
-        program = finalist.built["program"]
+        program, limit = finalist.built["program"], self._context.patience
         try:
             if finalist.candidate is None:
                 # Right or wrong, it is the time to beat if it runs.
-                self._runner.measure(program, None, PATIENT_SECONDS)
+                finalist.seconds = self._runner.measure(program, None, limit)
                 return
-            finalist.checks = ["picked", *self._runner.check(program)]
+            checked = self._runner.check(program, limit)
+            finalist.checks, finalist.seconds = ["picked", *checked["checks"]], checked["seconds"]
             if sanitizers.passes(self._runner, program):
                 finalist.checks.append("sanitizer")
         except ChildError as error:
-            finalist.failure = error
+            finalist.seconds = 0
+            self._fail(finalist, error)
 
     def _verify(self, finalists: list[Finalist], fused: bool) -> None:
         """Give each its program and checks, or its error. Only one is on the device at a time."""
         waiting, building = deque(finalists), dict[Child, Finalist]()
         built: deque[Finalist] = deque()
-        crashed: set[Finalist] = set()
+        retried: set[Finalist] = set()
         while waiting or building or built:
             while waiting and len(building) < self._context.builders:
                 finalist = waiting.popleft()
@@ -88,13 +103,16 @@ class _Confirmation:
                 try:
                     finalist.built = child.receive()
                     built.append(finalist)
+                except Refused as error:
+                    finalist.failure = error
                 except ChildError as error:
-                    # The first death may have been someone else's doing.
-                    if isinstance(error, Crashed) and finalist not in crashed:
-                        crashed.add(finalist)
-                        waiting.append(finalist)
+                    self._runner.prove_after(error)
+                    # The first failure may have been someone else's doing.
+                    if isinstance(error, TimedOut) or finalist in retried:
+                        self._fail(finalist, error)
                     else:
-                        finalist.failure = error
+                        retried.add(finalist)
+                        waiting.append(finalist)
                 child.kill()
 
     def _qualify(self, fused: bool) -> list[Finalist]:
@@ -102,20 +120,18 @@ class _Confirmation:
 
         The next best of a template is tried only in place of one that fails.
         """
-        contenders = [
-            [candidate for _, candidate in self._standings if candidate.template == name]
-            for name in self._templates
-        ]
         # What is published now competes too, so that more search never gives a slower record.
-        published = [record.candidate for record in self._context.round.records]
-        called = [self._verdict.fallback, *published, *self._front_runners()]
+        called = [self._verdict.fallback, *self._published, *self._front_runners()]
         finalists: dict[str, Finalist] = {}
 
         def has_failed(candidate: Candidate) -> bool:
             return candidate.id in finalists and finalists[candidate.id].error is not None
 
         while True:
-            for ranked in contenders:
+            best = next((score for score, c in self._standings if not has_failed(c)), 0)
+            bound = max(_FAR_BEHIND * best, _COSTLY_SECONDS)
+            for name in self._templates:
+                ranked = [c for score, c in self._standings if c.template == name and score < bound]
                 untested = itertools.filterfalse(has_failed, ranked[:_MOST_FINALISTS])
                 called += itertools.islice(untested, 1)
             entrants = {c.id: Finalist(c) for c in called if c.id not in finalists}
@@ -126,11 +142,6 @@ class _Confirmation:
 
     def _untuned(self, fused: bool) -> Finalist:
         self._verify([untuned := Finalist(None)], fused)
-        if isinstance(untuned.failure, TimedOut) or (
-            not untuned.built and isinstance(untuned.failure, DiedInSilence)
-        ):
-            # It may well work, another time, and then a record would have to beat it.
-            raise ChildError(f"The untuned build could not be timed: {untuned.error}.")
         return untuned
 
     def run(self) -> RoundResult:
@@ -144,7 +155,7 @@ class _Confirmation:
             baseline = bare if finalists[0].error else finalists[0]
         racing = [f for f in dict.fromkeys([baseline, *finalists]) if f.built and not f.error]
         programs = [finalist.built["program"] for finalist in racing if finalist.built]
-        times = self._runner.race(programs, _RACE_TURNS) if programs else []
+        times = self._runner.race(programs, [f.seconds for f in racing]) if programs else []
         for finalist, seconds in zip(racing, times, strict=True):
             finalist.seconds = seconds
         return self._verdict.result(finalists, baseline, fused)

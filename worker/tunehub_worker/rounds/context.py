@@ -8,10 +8,14 @@ from tunehub_core.rounds import Round
 from tunehub_worker import hardware
 from tunehub_worker.link import Link
 from tunehub_worker.processes.children import Child
+from tunehub_worker.processes.engine import PATIENT_SECONDS
 from tunehub_worker.processes.searcher import Searcher
 from tunehub_worker.processes.watchdog import Watchdog
 from tunehub_worker.runner import Runner
 from tunehub_worker.settings import WorkerSettings
+
+# Plain loops on a slow core reach this.
+_SLOWEST_FLOPS = 1e8
 
 
 @dataclass
@@ -33,6 +37,12 @@ class Context:
     @property
     def builders(self) -> int:
         return self.settings.builders or hardware.usable_cores()
+
+    @property
+    def patience(self) -> float:
+        """The limit on work that should be sound, and that may compute the whole operator."""
+        flop = max(template.flop for template in self.round.task.templates)
+        return PATIENT_SECONDS + flop / _SLOWEST_FLOPS
 
     def fork(self) -> Child:
         """A child of the engine that ends with the round, if not before."""

@@ -47,7 +47,7 @@ def _explained(error: ChildError) -> ChildError:
 
 
 def run(spec: ModelRound, runner: Runner, link: Link, watchdog: Watchdog) -> RoundResult:
-    with tempfile.TemporaryDirectory(prefix="tunehub-") as folder:
+    with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "model.onnx"
         if not link.fetch_model(spec.id, path):
             raise Stopped

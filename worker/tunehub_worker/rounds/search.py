@@ -7,18 +7,16 @@ from pathlib import Path
 
 from tunehub_core.rounds import Reservation, RoundResult
 from tunehub_core.trials import Candidate, Outcome, Trial
-from tunehub_engines.protocol import EngineCalls, Program
+from tunehub_engines.protocol import EngineCalls, Program, bytes_of
 from tunehub_worker import hardware
 from tunehub_worker.processes.children import (
     Child,
     ChildError,
-    Crashed,
     Refused,
     TimedOut,
     paused,
     wait_for_any,
 )
-from tunehub_worker.processes.engine import PATIENT_SECONDS
 from tunehub_worker.processes.watchdog import Stopped
 from tunehub_worker.rounds.context import Context
 from tunehub_worker.search.messages import Question
@@ -26,6 +24,9 @@ from tunehub_worker.search.space import Space
 
 # A kernel that needs this many times the best one's time is cut off.
 _CUT_OFF_FACTOR = 60
+# On a CPU a long kernel is run only once, so it is cut off after this factor and these seconds.
+_LONG_FACTOR, _LONG_EXTRA_SECONDS = 3, 10
+_UPLOADED_BYTES_A_SECOND = 3e7
 _SLOW_FLOPS = 1e9  # stands in for the best until there is one
 # Beside that: loading the library and, on a GPU, making a context and compiling in the driver.
 _RUN_SECONDS = {"cpu": 3.0, "cuda": 15.0, "rocm": 15.0, "opencl": 30.0}
@@ -50,7 +51,7 @@ class _Search:
         self._building: dict[Child, Candidate] = {}
         self._built: deque[tuple[Candidate, Program]] = deque()
         self._idle: list[Child] = []
-        self._crashed: set[str] = set()
+        self._retried: set[str] = set()
         self._proposing: Child | None = None
         self._wants_more = True
         self._exhausted = False
@@ -144,7 +145,7 @@ class _Search:
         limit = self._context.settings.build_timeout or _BUILD_SECONDS[self._runner.device.kind]
         # TVM would build the fallback however long it took.
         builder.send(
-            PATIENT_SECONDS if candidate == self._fallback else limit,
+            self._context.patience if candidate == self._fallback else limit,
             EngineCalls.build,
             operator=self._task.subject,
             key=self._templates[candidate.template].key,
@@ -163,10 +164,13 @@ class _Search:
         except Refused as error:
             self._post(candidate, "invalid", error=error)
         except ChildError as error:
-            # The first death may have been someone else's doing.
-            if isinstance(error, Crashed) and candidate.id not in self._crashed:
-                self._crashed.add(candidate.id)
-                self._idle.clear()  # these may have died with it
+            self._runner.prove_after(error)
+            # The first failure may have been someone else's doing.
+            if not isinstance(error, TimedOut) and candidate.id not in self._retried:
+                self._retried.add(candidate.id)
+                for suspect in [builder, *self._idle]:
+                    suspect.kill()
+                self._idle.clear()
                 self._start_build(candidate)
                 return
             outcome: Outcome = "build_timeout" if isinstance(error, TimedOut) else "build_failed"
@@ -174,14 +178,20 @@ class _Search:
         if builder.alive:
             self._idle.append(builder)
 
-    def _measure(self, candidate: Candidate, program: Program) -> None:
-        best = self._best()
-        flop = self._templates[candidate.template].flop
-        limit = _RUN_SECONDS[self._runner.device.kind] + _CUT_OFF_FACTOR * (
-            best or flop / _SLOW_FLOPS
-        )
+    def _run_limit(self, candidate: Candidate, program: Program) -> float:
         if candidate == self._fallback:
-            limit = max(limit, PATIENT_SECONDS)
+            return self._context.patience
+        kind, flop = self._runner.device.kind, self._templates[candidate.template].flop
+        best = self._best() or flop / _SLOW_FLOPS
+        running = _CUT_OFF_FACTOR * best
+        if kind == "cpu":
+            running = min(running, _LONG_FACTOR * best + _LONG_EXTRA_SECONDS)
+        uploading = sum(map(bytes_of, program["tensors"])) / _UPLOADED_BYTES_A_SECOND
+        return _RUN_SECONDS[kind] + uploading + running
+
+    def _measure(self, candidate: Candidate, program: Program) -> None:
+        best, limit = self._best(), self._run_limit(candidate, program)
+        flop = self._templates[candidate.template].flop
         try:
             # Nothing may compile on the cores that are being timed.
             with paused(self._busy() if self._runner.description["on_host"] else []):

@@ -61,6 +61,8 @@ class Verdict:
             trial.candidate.template: f"its trials ended as {trial.outcome}"
             for trial in self._round.trials
         }
+        timed = {t.candidate.template for t in self._round.trials if t.outcome == "ok"}
+        reasons |= dict.fromkeys(timed, "it is far too slow to be picked, and was not verified")
         reasons |= {r.candidate.template: r.reason for r in reversed(rejections)}
         sound = {f.candidate.template for f in finalists if f.candidate and not f.error}
         return [

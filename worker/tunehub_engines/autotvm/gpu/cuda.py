@@ -10,6 +10,7 @@ from typing import Any
 import tvm
 from tvm.contrib import nvcc
 
+from tunehub_engines.drivers import OLDEST_CUDA_ARCH
 from tunehub_engines.protocol import MissingTools
 
 from . import addon
@@ -24,11 +25,14 @@ class _Toolkit:
 
     major: int
     minor: int
-    oldest_arch: int
     nvrtc: Path
     runtime: Path
     cccl: Path
     crt: Path
+
+    @property
+    def oldest_arch(self) -> int:
+        return OLDEST_CUDA_ARCH[self.major]
 
     @property
     def include_flags(self) -> list[str]:
@@ -36,9 +40,9 @@ class _Toolkit:
         return [f"-I{folder}/include" for folder in folders]
 
 
-_CUDA_13 = _Toolkit(13, 0, 75, *[_NVIDIA / "cu13"] * 4)
+_CUDA_13 = _Toolkit(13, 0, *[_NVIDIA / "cu13"] * 4)
 _CUDA_12 = _Toolkit(
-    12, 9, 50, *(_NVIDIA / f"cuda_{part}" for part in ("nvrtc", "runtime", "cccl", "nvcc"))
+    12, 9, *(_NVIDIA / f"cuda_{part}" for part in ("nvrtc", "runtime", "cccl", "nvcc"))
 )
 
 
