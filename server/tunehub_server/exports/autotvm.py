@@ -7,12 +7,11 @@ from typing import Any
 from tunehub_core.autotvm_log import log_line
 from tunehub_core.competing_keys import CompetingKeys, operator_if_any
 from tunehub_core.devices import Device
-from tunehub_core.messages import RESOLVED
 from tunehub_core.targets import Target, parse_target
 from tunehub_core.trials import Candidate
 from tunehub_core.vendor_libraries import kept_by_library
 from tunehub_server.exports import selection
-from tunehub_server.store import devices, imports, records, tasks, trials
+from tunehub_server.store import devices, imports, records, results, tasks, trials
 from tunehub_server.store.database import Db
 
 
@@ -22,10 +21,10 @@ def _record_line(key: list[Any], target: str, record: records.RecordRow) -> str:
     return log_line(key, target, candidate, record.seconds, tvm_version=version, timestamp=when)
 
 
-def of_job(db: Db, placed: selection.Placed) -> str:
+def of_job(db: Db, placed: selection.Placed, with_withdrawn: bool = False) -> str:
     lines = []
     for workload, task in placed:
-        for record in records.rows_of_task(db, task.id) if workload.status in RESOLVED else []:
+        for record in results.rows(db, workload.id, with_withdrawn):
             if record.key:
                 key, names = json.loads(record.key), json.loads(workload.names)
                 # The user's own TVM looks for the record under the key that it printed.
@@ -36,9 +35,9 @@ def of_job(db: Db, placed: selection.Placed) -> str:
 
 
 def trials_of_job(db: Db, placed: selection.Placed) -> Iterator[str]:
-    for task in {task.id: task for _, task in placed}.values():
-        keys = tasks.keys(db, task.id)
-        for row in trials.rows_since(db, task.id, 0):
+    for workload, task in {task.id: (workload, task) for workload, task in placed}.values():
+        keys, figures = tasks.keys(db, task.id), results.figures(db, workload.id, task)
+        for row in results.as_they_were(figures, trials.rows_since(db, task.id, 0)):
             trial = row.as_trial()
             if key := keys.get(trial.candidate.template):
                 yield log_line(
@@ -60,10 +59,10 @@ def _code_flags(device: Device, target: Target | None) -> Target:
 
 
 def _imported_lines(
-    db: Db, device: Device, asked: Target | None, ours: CompetingKeys
+    rows: list[imports.ImportedRow], device: Device, asked: Target | None, ours: CompetingKeys
 ) -> dict[str, str]:
     """By key, for the operators that we have not measured."""
-    rows, wanted = imports.best(db, device.name), _code_flags(device, asked)
+    wanted = _code_flags(device, asked)
     codes = {text: _code_flags(device, parse_target(text)) for text in {row.target for row in rows}}
     chosen: dict[str, Target] = {}
     lines: dict[str, str] = {}
@@ -90,9 +89,14 @@ def _displaces_a_library(key: str, asked: Target | None) -> bool:
 
 
 def of_device(db: Db, name: str, target: str | None, tvm_version: str | None) -> str:
-    """Of every TVM version. Imported records fill in the operators that have none of ours."""
+    """By default of every TVM version. Imported ones fill in for operators with none of ours."""
     device, asked = devices.named(db, name), None if target is None else parse_target(target)
     found = selection.device_records(db, device, "autotvm", asked)
+    imported = imports.best(db, device.name, tvm_version)
+    if tvm_version is not None:
+        versions = {record.tvm_version for record in found} | imports.versions(db, device.name)
+        selection.check_version("device", tvm_version, versions, bound=False)
+        found = [record for record in found if record.tvm_version == tvm_version]
     lines: dict[str, str] = {}
     printed = records.printed_keys(db, device.name) if asked else {}
     for record in selection.one_task_per_operator(found):
@@ -101,5 +105,5 @@ def of_device(db: Db, name: str, target: str | None, tvm_version: str | None) ->
             key = json.loads(record.key)
             for each in [key, *printed.get(json.dumps(key), [])]:
                 lines.setdefault(json.dumps(each), _record_line(each, record.target, record))
-    lines = _imported_lines(db, device, asked, CompetingKeys(map(json.loads, lines))) | lines
+    lines = _imported_lines(imported, device, asked, CompetingKeys(map(json.loads, lines))) | lines
     return "".join(lines[key] for key in sorted(lines) if not _displaces_a_library(key, asked))

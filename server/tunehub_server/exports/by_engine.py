@@ -11,7 +11,7 @@ Output = str | dict[str, str]
 
 
 class Export(Protocol):
-    def of_job(self, db: Db, placed: Placed) -> Output: ...
+    def of_job(self, db: Db, placed: Placed, with_withdrawn: bool = False) -> Output: ...
 
     def of_device(self, db: Db, name: str, target: str | None, tvm_version: str | None) -> Output:
         """The best records of every operator on a device."""

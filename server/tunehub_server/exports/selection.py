@@ -1,6 +1,7 @@
 """Chooses what goes into a job's or a device's export, whatever its engine."""
 
 from tunehub_core.devices import Device, why_not_its_templates
+from tunehub_core.engines import ENGINES
 from tunehub_core.targets import Target, parse_target
 from tunehub_server.errors import Conflict, NotFound
 from tunehub_server.store import devices, records, tasks, workloads
@@ -11,7 +12,24 @@ Placed = list[tuple[workloads.WorkloadRow, tasks.TaskRow]]
 """Workloads, each with its task."""
 
 
-def job_workloads(db: Db, job_id: str, target: str | None) -> Placed:
+def check_version(owner: str, asked: str | None, versions: set[str], bound: bool) -> None:
+    """`bound` is for records that only the TVM version which made them can read."""
+    listed = ", ".join(sorted(versions))
+    if asked is None and bound and len(versions) > 1:
+        raise Conflict(
+            f"The {owner} has records of several TVM versions, which cannot read one another's. "
+            f"Name your TVM version: {listed}."
+        )
+    if asked is not None and asked not in versions:
+        raise NotFound(
+            f"The {owner} has no such records of TVM {asked[:100]!r}. "
+            f"It has those of: {listed or 'none yet'}."
+        )
+
+
+def job_workloads(
+    db: Db, job_id: str, target: str | None, tvm_version: str | None = None
+) -> Placed:
     placed = [(w, tasks.get(db, w.task_id)) for w in workloads.of_job(db, job_id) if w.task_id]
     if target is not None:
         wanted, known = parse_target(target), devices.known(db)
@@ -26,8 +44,9 @@ def job_workloads(db: Db, job_id: str, target: str | None) -> Placed:
             "The job has several targets, and TVM would mix up their records. "
             f"Ask for one with ?target=: {'; '.join(targets)}."
         )
-    # Workloads that were placed at different times can be on different devices or TVM versions.
-    return [(workload, task) for workload, task in placed if task.queue == placed[0][1].queue]
+    bound = any(ENGINES[task.engine].bound_to_version for _, task in placed)
+    check_version("job", tvm_version, {task.tvm_version for _, task in placed}, bound)
+    return [(w, task) for w, task in placed if tvm_version in (None, task.tvm_version)]
 
 
 def device_records(db: Db, device: Device, engine: str, asked: Target | None) -> list[RecordRow]:

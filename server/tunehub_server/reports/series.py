@@ -5,7 +5,7 @@ import json
 from pydantic import BaseModel, Field
 
 from tunehub_server.errors import NotFound
-from tunehub_server.store import jobs, trials, workloads
+from tunehub_server.store import jobs, results, tasks, trials, workloads
 from tunehub_server.store.database import Db
 
 _PAGE = 10_000
@@ -25,7 +25,11 @@ def trial_series(db: Db, job_id: str, position: int, after: int) -> TrialSeries:
     found = workloads.of_job(db, jobs.get(db, job_id).id)
     if position >= len(found):
         raise NotFound(f"The job has {len(found)} workloads, counted from 0.")
-    rows = trials.counted_since(db, found[position].task_id, after, _PAGE)
+    workload, rows = found[position], []
+    if workload.task_id:
+        figures = results.figures(db, workload.id, tasks.get(db, workload.task_id))
+        page = trials.counted_since(db, workload.task_id, after, _PAGE)
+        rows = list(results.as_they_were(figures, page))
     return TrialSeries(
         ms=[r.seconds * 1e3 if r.outcome == "ok" and r.seconds else None for r in rows],
         templates=[json.loads(row.candidate)["template"] for row in rows],

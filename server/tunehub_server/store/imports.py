@@ -106,10 +106,16 @@ def add(db: Db, records: Iterable[LoggedRecord], device: str | None, report: Imp
         report.devices[name] = report.devices.get(name, 0) + 1
 
 
-def best(db: Db, device: str) -> list[ImportedRow]:
+def versions(db: Db, device: str) -> set[str]:
+    rows = db.execute("SELECT DISTINCT tvm_version FROM imported WHERE device = ?", (device,))
+    return {version for (version,) in rows}
+
+
+def best(db: Db, device: str, tvm_version: str | None) -> list[ImportedRow]:
     """The fastest record of each key and target, the fastest first."""
     source = """FROM (
         SELECT key, target, operator, candidate, MIN(seconds) AS seconds, tvm_version, measured_at
-        FROM imported WHERE device = ? GROUP BY template, key, target
+        FROM imported WHERE device = ? AND tvm_version = COALESCE(?, tvm_version)
+        GROUP BY template, key, target
     ) ORDER BY seconds, key, target"""
-    return sql.select(db, ImportedRow, source, device)
+    return sql.select(db, ImportedRow, source, device, tvm_version)

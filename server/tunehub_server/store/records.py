@@ -30,10 +30,6 @@ class RecordRow(NamedTuple):
     entry: str | None
 
 
-def rows_of_task(db: Db, task_id: int) -> list[RecordRow]:
-    return sql.select(db, RecordRow, f"{_EXPORTED} WHERE task_id = ? ORDER BY seconds", task_id)
-
-
 def rows_of_device(db: Db, device: str, engine: str, target: str, others: bool) -> list[RecordRow]:
     """Those for the target and then, if asked, those for others. Of each, the fastest first."""
     where = "WHERE device = ?1 AND engine = ?2 AND (target = ?3 OR ?4)"
