@@ -8,13 +8,15 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.limits import server
+from benchmarks.limits import kernels, server
 from benchmarks.limits.figures import Row
 
 ROWS: dict[str, Row] = {
     "backlog": server.backlog,
     "unchanged-log": server.unchanged_log,
     "claim": server.claim,
+    "long-kernel": kernels.long_kernel,
+    "large-tensor": kernels.large_tensor,
 }
 
 
