@@ -1,110 +1,132 @@
-"""Embedded mode: the same server and workers, as private child processes."""
+"""Embedded mode: the same server and workers, as private processes that commands share."""
 
 import contextlib
 import os
-import secrets
 import signal
-import socket
 import subprocess
 import sys
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import IO
 
 from tunehub._client import TIMEOUT_SECONDS, Client
-from tunehub._errors import ServerUnavailable
+from tunehub._private_folder import lock, open_private, read, write
+from tunehub._private_server import POLL_SECONDS, STOP_SECONDS, PrivateServer
+from tunehub._private_server import ChildGaveUp as ChildGaveUp
 from tunehub._settings import Settings
-from tunehub_core.errors import TuneHubError
+from tunehub_core.identity import digest
 
-_POLL_SECONDS = 0.05
-_STOP_SECONDS = 10
-# Settings that are meant for a real deployment, and must not reach a private one.
-_NOT_INHERITED = ("TUNEHUB_TOKEN", "TUNEHUB_WORKER_", "TUNEHUB_REDIS", "TUNEHUB_OPEN_READING")
+# The variables that can change which device a worker finds, or what it calls it.
+_DEVICE_VARIABLES = ("TUNEHUB_", "TVM_", "CUDA_", "HIP_", "ROCR_", "OCL_", "POCL_")
 
 
-class ChildGaveUp(TuneHubError):
-    """A child ended early, and has said why on the terminal that it shares with us."""
+def worker_setup(workers: Sequence[Sequence[str]]) -> str:
+    """Equal for commands whose workers would be alike."""
+    variables = {k: v for k, v in os.environ.items() if k.startswith(_DEVICE_VARIABLES)}
+    cores = sorted(os.sched_getaffinity(0)) if sys.platform == "linux" else []
+    return digest([cores, variables, workers])
 
 
 class Stack:
-    def __init__(self, data_dir: Path) -> None:
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self._port = str(probe.getsockname()[1])
-        self._data_dir, self._url = data_dir, f"http://127.0.0.1:{self._port}"
-        token = secrets.token_hex(16)
-        self._environment = {
-            k: v for k, v in os.environ.items() if not k.startswith(_NOT_INHERITED)
-        }
-        self._environment |= {"TUNEHUB_TOKEN": token, "TUNEHUB_WORKER_TOKEN": secrets.token_hex(16)}
-        self.client = Client(self._url, token=token)
-        self._children: list[subprocess.Popen[bytes]] = []
+    """The server, and a worker for each list of options.
 
-    def _spawn(self, arguments: Sequence[str]) -> "subprocess.Popen[bytes]":
-        # A session of its own keeps Ctrl-C away: we first cancel the job, then stop the child.
-        return subprocess.Popen(
-            [sys.executable, "-P", "-m", "tunehub", *arguments, "--embedded-in", str(os.getpid())],
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
-            env=self._environment,
-            start_new_session=True,
+    Only one command's workers run at a time, as two would spoil each other's timings. They serve
+    every command that would start the same ones, and one of those takes over when they go.
+    """
+
+    def __init__(self, data_dir: Path, workers: Sequence[Sequence[str]]) -> None:
+        self._server = PrivateServer(data_dir)
+        self.client, self.own = self._server.client, self._server.own
+        self._folder = self._server.folder
+        self._options, self._setup = workers, worker_setup(workers)
+        self._turn: IO[str] | None = None
+        self._workers: list[tuple[Sequence[str], subprocess.Popen[bytes]]] = []
+        self._earlier: set[str] = set()
+
+    def _spawn(self, options: Sequence[str]) -> "tuple[Sequence[str], subprocess.Popen[bytes]]":
+        assert self._turn
+        arguments = ["--server", self._server.url, *options, "--embedded-in", str(os.getpid())]
+        # It shares the lock, so that the next command's worker starts only when it is gone.
+        return options, self._server.spawn(
+            ["worker", *arguments], stdin=subprocess.DEVNULL, pass_fds=[self._turn.fileno()]
         )
 
-    def start(self, workers: Sequence[Sequence[str]]) -> None:
-        """Start the server, and a worker for each list of options. Only the server is awaited."""
-        place = ["--host", "127.0.0.1", "--port", self._port, "--data-dir", str(self._data_dir)]
-        self._children.append(self._spawn(["serve", *place]))
-        for options in workers:
-            self._children.append(self._spawn(["worker", "--server", self._url, *options]))
-        while self._joined() is None:
-            time.sleep(_POLL_SECONDS)
+    def _take_turn(self) -> list[str] | None:
+        """Start our workers if no others run. Gives None if others do that are not like ours.
 
-    def _joined(self) -> int | None:
-        """How many workers have joined, or None while the server is starting."""
-        if self._children[0].poll() is not None:
-            raise ChildGaveUp
-        try:
-            return len(self.client.workers())
-        except ServerUnavailable:
-            return None
+        Otherwise it gives their devices, of which there are none until they have joined.
+        """
+        with self._folder.alone():
+            file = open_private(self._folder.workers)
+            if not lock(file):
+                file.close()
+                running: dict[str, list[str]] = read(self._folder.workers) or {}
+                return running.get(self._setup)
+            self._turn = file
+            write(file, {self._setup: []})
+        self._earlier = set(self._server.workers() or {})
+        self._workers = [self._spawn(options) for options in self._options]
+        return []
 
-    def await_workers(self) -> None:
-        """Until each has joined or given up. One working worker is enough."""
-        server, *started = self._children
-        while alive := [worker for worker in started if worker.poll() is None]:
-            if (self._joined() or 0) >= len(alive):
-                self._children = [server, *alive]
-                return
-            time.sleep(_POLL_SECONDS)
+    def start(self) -> None:
+        """Until the server answers, and our workers or their like are at least starting."""
+        if self._options and self._take_turn() is None:
+            print("Waiting for another command, which has other workers here.", file=sys.stderr)
+            while self._take_turn() is None:
+                time.sleep(POLL_SECONDS)
+        while self._server.workers() is None:
+            time.sleep(POLL_SECONDS)
+
+    def await_workers(self) -> list[str]:
+        """Until each has joined or given up. One working worker is enough. Gives their devices."""
+        while not self._turn:
+            if devices := self._take_turn():
+                return devices
+            self._server.revive()
+            time.sleep(POLL_SECONDS)
+        while alive := [worker for worker in self._workers if worker[1].poll() is None]:
+            known = self._server.workers() or {}
+            devices = [device for id_, device in known.items() if id_ not in self._earlier]
+            if len(devices) >= len(alive):
+                self._workers = alive
+                with self._folder.alone():
+                    write(self._turn, {self._setup: devices})
+                return devices
+            time.sleep(POLL_SECONDS)
         raise ChildGaveUp
 
     def revive(self) -> None:
-        """Start again any child that has died. The store has all that it had measured."""
-        for number, child in enumerate(self._children):
+        """Start again whatever has died, or has left with its command."""
+        self._server.revive()
+        if self._options and not self._turn:
+            self._take_turn()
+            if self._turn:
+                self.await_workers()
+        for number, (options, child) in enumerate(self._workers):
             if (status := child.poll()) is not None:
                 if status > 0:
                     raise ChildGaveUp
-                assert isinstance(child.args, list)
-                arguments = child.args[4:-2]
-                if number == 0 and "--resume" not in arguments:
-                    arguments.append("--resume")
-                self._children[number] = self._spawn(arguments)
+                self._workers[number] = self._spawn(options)
 
     def stop(self) -> None:
-        self.client.close()
-        for child in reversed(self._children):
+        for _, child in self._workers:
             child.send_signal(signal.SIGINT)
             try:
-                child.wait(_STOP_SECONDS)
+                child.wait(STOP_SECONDS)
             except subprocess.TimeoutExpired:
                 os.killpg(child.pid, signal.SIGKILL)
                 child.wait()
+        if self._turn:
+            self._turn.close()
+        self._server.leave()
 
 
 @contextlib.contextmanager
 def embedded(data_dir: Path, workers: Sequence[Sequence[str]] = ()) -> Iterator[Stack]:
-    stack = Stack(data_dir)
+    stack = Stack(data_dir, workers)
     try:
-        stack.start(workers)
+        stack.start()
         yield stack
     finally:
         stack.stop()
@@ -112,7 +134,7 @@ def embedded(data_dir: Path, workers: Sequence[Sequence[str]] = ()) -> Iterator[
 
 @contextlib.contextmanager
 def connect(settings: Settings, timeout: float = TIMEOUT_SECONDS) -> Iterator[Client]:
-    """A client of the named server, or of a private one with no workers on the local store."""
+    """A client of the named server, or of the local store's private one."""
     if settings.server:
         with Client(settings.server, token=settings.secret("token"), timeout=timeout) as client:
             yield client

@@ -8,7 +8,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from tunehub._client import Client
-from tunehub._embedded import Stack
+from tunehub._embedded import Stack, worker_setup
 from tunehub_core.errors import InputError, TuneHubError
 from tunehub_core.identity import digest
 from tunehub_core.messages import DeviceStatus, Job, JobRequest
@@ -17,8 +17,6 @@ from tunehub_core.targets import parse_target
 Submit = Callable[[Client, JobRequest], Job]
 
 _BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
-# The variables that can change which device a worker finds, or what it calls it.
-_DEVICE_VARIABLES = ("TUNEHUB_", "TVM_", "CUDA_", "HIP_", "ROCR_", "OCL_", "POCL_")
 
 
 class DeviceNote:
@@ -29,11 +27,8 @@ class DeviceNote:
         # The user's own TVM can be another version tomorrow.
         own_tvm = "--python" in workers[0] or "TUNEHUB_PYTHON" in os.environ
         if len(workers) == 1 and not own_tvm and _BOOT_ID.exists():
-            variables = {k: v for k, v in os.environ.items() if k.startswith(_DEVICE_VARIABLES)}
-            cores = sorted(os.sched_getaffinity(0))
-            self._circumstances = digest(
-                [version("tunehub"), _BOOT_ID.read_text(), cores, variables, workers]
-            )
+            setup = worker_setup(workers)
+            self._circumstances = digest([version("tunehub"), _BOOT_ID.read_text(), setup])
 
     def read(self) -> str | None:
         with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
@@ -88,16 +83,22 @@ def _fitted(request: JobRequest, devices: list[DeviceStatus]) -> JobRequest:
 def submit_here(stack: Stack, note: DeviceNote, request: JobRequest, submit: Submit) -> Job:
     """The job, which has either been answered from the store or has workers to take it."""
     client, noted = stack.client, note.read()
+
+    def submit_for(devices: list[DeviceStatus]) -> Job:
+        job = submit(client, _fitted(request, devices))
+        stack.own(job.id)
+        return job
+
     known = [device for device in client.devices() if device.name == noted]
-    early = submit(client, _fitted(request, known)) if known else None
+    early = submit_for(known) if known else None
     if early and early.finished:
         return early
-    stack.await_workers()
-    devices = [device for device in client.devices() if device.workers]
+    names = stack.await_workers()
+    devices = [device for device in client.devices() if device.name in names]
     if early:
         if [device.name for device in devices] == [noted]:
             return early
         client.cancel(early.id)
     if len(devices) == 1:
         note.write(devices[0].name)
-    return submit(client, _fitted(request, devices))
+    return submit_for(devices)

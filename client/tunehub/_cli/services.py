@@ -9,6 +9,7 @@ import typer
 from tunehub import _logging
 from tunehub._cli import options
 from tunehub._cli.console import stderr
+from tunehub._private_server import end_after_last_command
 from tunehub._settings import ServerSettings, Settings
 from tunehub_core.errors import InputError
 from tunehub_engines.lifetime import die_with_parent
@@ -34,7 +35,7 @@ def serve(
         str | None,
         typer.Option(metavar="URL", help="By default a private Redis is run, on loopback."),
     ] = None,
-    parent: Parent = None,
+    private: Annotated[bool, typer.Option("--private", hidden=True)] = False,
     resume: Annotated[bool, typer.Option("--resume", hidden=True)] = False,
 ) -> None:
     """Run the server. It prints its address on stdout."""
@@ -47,7 +48,10 @@ def serve(
             "Put this address into TUNEHUB_REDIS, and leave out --redis."
         )
     settings = ServerSettings.load(host=host, port=port, data_dir=data_dir, redis=redis)
-    _prepare(settings, parent)
+    _logging.configure(settings.log_format, embedded=private)
+    if private:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        end_after_last_command(settings.data_dir)
     chosen = serving.Options(
         host=settings.host,
         port=settings.port,
@@ -58,7 +62,7 @@ def serve(
         redis_url=settings.secret("redis"),
         worker_redis_url=settings.secret("worker_redis"),
         lease_seconds=settings.lease_seconds,
-        transient=parent is not None,
+        transient=private,
         resume=resume,
     )
     serving.serve(chosen, lambda address: print(f"TuneHub is listening on {address}", flush=True))
