@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from tunehub._cli import doctor, fetch, inspect, jobs, logs, run, services, tune
+from tunehub._cli import doctor, fetch, fleet, inspect, jobs, logs, run, services, tune
 from tunehub._cli.console import stderr
 from tunehub._embedded import ChildGaveUp
 from tunehub._errors import RequestError
@@ -25,7 +25,10 @@ for command in (
     services.worker,
     jobs.jobs,
     jobs.status,
+    jobs.wait,
     jobs.cancel,
+    fleet.devices,
+    fleet.workers,
     doctor.doctor,
     fetch.fetch,
     services.backup,

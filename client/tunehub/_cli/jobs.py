@@ -1,4 +1,4 @@
-"""`tunehub jobs`, `status` and `cancel`."""
+"""`tunehub jobs`, `status`, `wait` and `cancel`."""
 
 from itertools import islice
 from typing import Annotated
@@ -7,6 +7,7 @@ import typer
 
 from tunehub._cli import options, report
 from tunehub._cli.console import print_json, print_table, stdout, table
+from tunehub_core.errors import TuneHubError
 from tunehub_core.messages import Job
 
 JobId = Annotated[str, typer.Argument(metavar="JOB", help="The job's id.")]
@@ -51,6 +52,26 @@ def status(
         job = client.job(job_id)
     _show(job, json)
     if job.finished and job.state != "succeeded":
+        raise typer.Exit(1)
+
+
+def wait(
+    job_id: JobId,
+    timeout: Annotated[
+        float | None, typer.Option(min=0, metavar="SECONDS", help="By default, for ever.")
+    ] = None,
+    server: options.Server = None,
+    data_dir: options.DataDir = None,
+    json: options.Json = False,
+) -> None:
+    """Follow a job to its end, and exit with 1 unless it succeeds. Ctrl-C leaves it running."""
+    with options.connect(server, data_dir) as client, report.progress() as show:
+        try:
+            job = client.wait(job_id, timeout=timeout, on_progress=show)
+        except TimeoutError as error:
+            raise TuneHubError(f"{error} It goes on: wait again, or cancel it.") from None
+    _show(job, json)
+    if job.state != "succeeded":
         raise typer.Exit(1)
 
 
