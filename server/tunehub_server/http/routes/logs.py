@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, Header, Query, Response
+from fastapi import APIRouter, Header, Query, Request, Response
 from fastapi.responses import JSONResponse, PlainTextResponse, StreamingResponse
 
 from tunehub_core.device_choice import choose_device
@@ -16,14 +16,15 @@ from tunehub_core.targets import parse_target
 from tunehub_core.trials import DEFAULT_ENGINE, Engine
 from tunehub_server.exports import autotvm, selection
 from tunehub_server.exports.by_engine import EXPORTS
-from tunehub_server.http.downloads import ZIP, download, with_etag
+from tunehub_server.http.downloads import ZIP, Tags, download
 from tunehub_server.http.problems import documented
 from tunehub_server.http.routes.dependencies import RawBody, TheScheduler
 from tunehub_server.reports.fleet import device_list
-from tunehub_server.store import imports, jobs
+from tunehub_server.store import imports, jobs, revisions
 
 router = APIRouter(prefix="/v1", tags=["logs"], default_response_class=PlainTextResponse)
 
+_TAGS = Tags()
 _LINES_PER_CHUNK = 500
 _LOG_BODY = {"content": {"text/plain": {"schema": {"type": "string"}}}}
 _DOWNLOAD: dict[int | str, dict[str, Any]] = {200: {"content": {ZIP: {}}}, **documented(404, 409)}
@@ -66,6 +67,7 @@ def get_target_log(scheduler: TheScheduler, target: str) -> Response:
 @router.get("/logs/{device}", responses={304: {"description": "Not modified"}, **_DOWNLOAD})
 def get_device_log(
     scheduler: TheScheduler,
+    request: Request,
     device: str,
     target: Annotated[str | None, Query(description="Only records tuned for this target.")] = None,
     engine: Engine = DEFAULT_ENGINE,
@@ -79,8 +81,11 @@ def get_device_log(
     For `metaschedule` it is a zipped database.
     """
     with scheduler.database.read() as db:
-        output = EXPORTS[engine].of_device(db, device, target, tvm_version)
-    return with_etag(download(output), if_none_match)
+        return _TAGS.answer(
+            (device, request.url.query, revisions.of_log(db, device)),
+            lambda: EXPORTS[engine].of_device(db, device, target, tvm_version),
+            if_none_match,
+        )
 
 
 @router.post(

@@ -1,0 +1,38 @@
+"""A shared log's ETag is remembered, and follows every change to the log."""
+
+from tests.dashboard.log_lines import dense_log_line
+from tests.faults.scripted import ScriptedWorker
+
+
+def test_a_304_is_given_only_while_the_log_is_the_same(cluster):
+    cluster.start_server()
+    worker, path, tags = ScriptedWorker(cluster), "/v1/logs/llvm-scripted", ['"none"']
+
+    def has_changed():
+        answer = cluster.http.get(path, headers={"If-None-Match": tags[-1]})
+        tags.append(answer.headers["ETag"])
+        assert tags[-1] == cluster.http.get(path).headers["ETag"]
+        return {200: True, 304: False}[answer.status_code]
+
+    def push(line):
+        cluster.http.post("/v1/logs?device=llvm-scripted", content=line).raise_for_status()
+
+    assert [has_changed(), has_changed()] == [True, False]
+    push(line := dense_log_line(4, 16))
+    assert has_changed()
+    push(line)
+    assert not has_changed()
+    push(line.replace("0.003", "0.002"))
+    assert has_changed()
+    worker.finish(cluster.client, cluster.client.submit(["dense:4x8,8x8"], trials=1))
+    assert has_changed()
+    for table in ("records", "imported"):
+        cluster.change(f"DELETE FROM {table}")
+        assert has_changed()
+    push(line)
+    assert has_changed()
+
+    # A change that the store does not count shows that the 304 is given from memory.
+    cluster.change("DROP TRIGGER revise_log_imported_update")
+    cluster.change("UPDATE imported SET seconds = 1")
+    assert cluster.http.get(path, headers={"If-None-Match": tags[-1]}).status_code == 304
