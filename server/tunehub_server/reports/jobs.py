@@ -3,7 +3,9 @@
 import json
 
 from tunehub_core.messages import RESOLVED, Job, JobSummary, Model, Page, Workload
+from tunehub_server.errors import StoreDamaged
 from tunehub_server.scheduling import placement
+from tunehub_server.scheduling.reviews import MOST_LAG_SECONDS
 from tunehub_server.scheduling.scheduler import Scheduler
 from tunehub_server.store import devices, jobs, models, records, tasks, trials, workloads
 from tunehub_server.store.database import Db
@@ -54,6 +56,8 @@ def _waiting_for(db: Db, job: JobRow, rows: list[WorkloadRow], scheduler: Schedu
     if model and (sickness := scheduler.fleet.waiting_reason(model.queue)):
         return sickness
     for row in waiting:
+        if row.task_id is None and scheduler.lag_seconds >= MOST_LAG_SECONDS:
+            return "the scheduler, which is behind."
         if row.task_id is None:
             return placement.waiting_reason(job, row.target, devices.places(db))
         task = tasks.get(db, row.task_id)
@@ -68,6 +72,8 @@ def _waiting_for(db: Db, job: JobRow, rows: list[WorkloadRow], scheduler: Schedu
 
 def job(db: Db, job_id: str, scheduler: Scheduler) -> Job:
     row, rows, model = jobs.get(db, job_id), workloads.of_job(db, job_id), models.find(db, job_id)
+    if scheduler.database.damage and not row.finished_at:
+        raise StoreDamaged(scheduler.database.damage)  # or its user might wait for ever
     return Job(
         **dict(_summary(db, row)),
         waiting_for=_waiting_for(db, row, rows, scheduler),

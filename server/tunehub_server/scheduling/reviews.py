@@ -7,6 +7,9 @@ from tunehub_server.scheduling.planner import Planner
 from tunehub_server.store import jobs
 from tunehub_server.store.database import Db
 
+MOST_LAG_SECONDS = 5
+"""From here on, users are told that scheduling is behind."""
+
 # How long one step may keep the store. It reviews one job at least.
 _IDLE_SECONDS, _HURRIED_SECONDS = 0.004, 0.25
 

@@ -10,11 +10,10 @@ from pydantic import BaseModel, Field
 from tunehub_core.messages import DeviceStatus, Page, WorkerStatus
 from tunehub_server.http.routes.dependencies import TheScheduler
 from tunehub_server.reports.fleet import device_list, worker_list
+from tunehub_server.scheduling.reviews import MOST_LAG_SECONDS
 from tunehub_server.store import devices
 
 router = APIRouter(tags=["fleet"])
-
-_MOST_LAG_SECONDS = 5
 
 
 class Health(BaseModel):
@@ -48,7 +47,7 @@ def get_health(scheduler: TheScheduler) -> Health:
     parts = {
         "queue": not scheduler.queue.error,
         "store": not scheduler.database.damage,
-        "scheduler": lag < _MOST_LAG_SECONDS,
+        "scheduler": lag < MOST_LAG_SECONDS,
     }
     status: Literal["ok", "degraded"] = "ok" if all(parts.values()) else "degraded"
     return Health(status=status, scheduler_lag_seconds=lag, **parts)
