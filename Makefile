@@ -12,7 +12,7 @@ install: .venv/installed
 .venv/installed: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check uv
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --editable .
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --editable '.[worker]'
 	touch $@
 
 .venv/installed-dev: .venv/installed requirements-dev.txt

@@ -37,7 +37,7 @@ RUN install-packages ca-certificates 'python3.13-venv|python3.12-venv|python3.11
 COPY pyproject.toml /src/
 RUN $(ls /usr/bin/python3.1[123] | tail -n 1) -m venv /opt/tunehub \
  && pip install --no-cache-dir uv \
- && uv pip install --python /opt/tunehub -r /src/pyproject.toml
+ && uv pip install --python /opt/tunehub -r /src/pyproject.toml --extra worker
 
 
 FROM dependencies AS server

@@ -7,7 +7,7 @@ from importlib import metadata
 from pathlib import Path
 
 from tunehub_core.errors import InputError
-from tunehub_worker import toolchains
+from tunehub_worker import own_xgboost, toolchains
 
 
 def _download(requirements: list[Path], python: str, folder: Path, scratch: Path) -> None:
@@ -40,6 +40,10 @@ def fetch(folder: Path, kind: str, engines: list[str], python: str | None) -> No
         raise InputError(f"{engines[0]} has no managed toolchain for {kind}. Use --engine autotvm.")
     with tempfile.TemporaryDirectory(prefix="tunehub-") as scratch:
         own = Path(scratch) / "tunehub.txt"
-        own.write_text("\n".join(["pip", "psutil", *(metadata.requires("tunehub") or [])]))
+        own.write_text(
+            "\n".join(
+                ["pip", "psutil", own_xgboost.REQUIREMENT, *(metadata.requires("tunehub") or [])]
+            )
+        )
         for requirements in [(own,), *sorted(wanted)]:
             _download(list(requirements), python, folder, Path(scratch))

@@ -5,9 +5,11 @@ import os
 import sys
 
 from tunehub_core.trials import Candidate
+from tunehub_worker import own_xgboost
 from tunehub_worker.processes.children import Child, ChildError, spawn
 from tunehub_worker.processes.watchdog import Watchdog
 from tunehub_worker.search.messages import Answer, Question, SearchCalls
+from tunehub_worker.settings import WorkerSettings
 
 logger = logging.getLogger(__name__)
 
@@ -20,6 +22,8 @@ class Searcher:
         self._watchdog, self.seed = watchdog, seed
         self._child: Child | None = None
         self._crashes = 0
+        settings = WorkerSettings.load()
+        self._xgboost = own_xgboost.folder_for_search(settings.cache_dir, settings.wheels)
         self.note: str | None = None
         """Set while the search runs without its model or its hints."""
 
@@ -32,6 +36,9 @@ class Searcher:
         command = [sys.executable, "-P", "-m", "tunehub_worker.search", str(os.getpid())]
         single_threaded = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
         no_secrets = {k: v for k, v in os.environ.items() if not k.startswith("TUNEHUB_")}
+        if self._xgboost:
+            path = [str(self._xgboost), os.environ.get("PYTHONPATH")]
+            no_secrets["PYTHONPATH"] = os.pathsep.join(filter(None, path))
         self._child = spawn(command, no_secrets | single_threaded, self._watchdog)
         return self._child
 
