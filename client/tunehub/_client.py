@@ -98,8 +98,11 @@ class Client:
         engine: str = "autotvm",
         idempotency_key: str | None = None,
     ) -> Job:
-        """Upload an ONNX model, tune its operators, and check the log with the whole model."""
-        shapes = [f"{name}={'x'.join(map(str, s))}" for name, s in (input_shapes or {}).items()]
+        """Upload an ONNX model, tune its operators, and check the log with the whole model.
+
+        `input_shapes` gives an input's shape, or the sizes of a named dimension: {"batch": [1, 8]}.
+        """
+        shapes = _models.shape_texts(Path(path), input_shapes) if input_shapes else []
         options = {"target": target, "device": device, "trials": trials, "time_limit": time_limit}
         return _models.upload(
             self._connection, Path(path), shapes, idempotency_key, engine=engine, **options
@@ -177,6 +180,11 @@ class Client:
         path = _path("jobs", job_id, "log")
         answer = self._connection.request("GET", path, query={"target": target})
         return _files.unpack_database(answer.content, Path(folder))
+
+    def job_model(self, job_id: str, path: str | os.PathLike[str]) -> None:
+        """Write the ONNX file that the log is for, if `job.model.rewritten` says there is one."""
+        answer = self._connection.request("GET", _path("jobs", job_id, "model"))
+        _models.write(Path(path), answer.content)
 
     def device_log(self, device: str, *, target: str | None = None) -> str:
         """The best record of every workload on a device, or of those tuned for `target`."""

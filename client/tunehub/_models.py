@@ -1,22 +1,28 @@
-"""Reads a model's outline from its file, and uploads it."""
+"""Reads a model's outline from its file, uploads it, and fetches it back if it was rewritten."""
 
 import contextlib
+import itertools
 import mmap
 import os
 import stat
-from collections.abc import Iterator, Sequence
+import tarfile
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from pydantic import ValidationError
 
+from tunehub import _files
 from tunehub._http import Connection
 from tunehub_core import limits
-from tunehub_core.errors import InputError, describe_invalid
+from tunehub_core.errors import InputError, TuneHubError, describe_invalid
 from tunehub_core.messages import Job, ModelOptions
+from tunehub_core.model_formats import other_format
 from tunehub_core.onnx_outline import Outline, read_outline
 
 _NAME_CHARACTERS = 200
+_PRODUCER_OF_REWRITES = "tunehub"
 
 
 @contextlib.contextmanager
@@ -36,15 +42,76 @@ def _opened(path: Path) -> Iterator[BinaryIO]:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
 
 
+def refuse_other_format(path: Path) -> None:
+    """Raises if it is a model, but not ONNX."""
+    problem = None
+    with contextlib.suppress(OSError):
+        if path.is_file() and path.stat().st_size:
+            with (
+                path.open("rb") as file,
+                mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data,
+            ):
+                problem = other_format(data)
+    if problem:
+        raise InputError(f"{path}: {problem}")
+
+
+def _data_file(model: Path, name: str) -> Path:
+    """A model may be a stranger's, so it cannot have a file from elsewhere sent to the server."""
+    folder = Path(os.path.realpath(model.parent))
+    if not name.isprintable() or not Path(os.path.realpath(folder / name)).is_relative_to(folder):
+        raise InputError(
+            f"its weights are in {name!r}, which leads outside its folder, and TuneHub opens no "
+            "such file. Copy both into one folder (`cp -L` follows links)."
+        )
+    if not os.path.isfile(folder / name):  # noqa: PTH113 - Path.is_file raises for a long name
+        raise InputError(
+            f"its weights are kept in another file, {name!r}, which is not beside it. "
+            "Copy that there too, under that name."
+        )
+    return (folder / name).resolve()
+
+
 def outline_of(path: Path) -> Outline:
     with _opened(path) as file:
         try:
             if not os.fstat(file.fileno()).st_size:
                 return read_outline(b"")
             with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-                return read_outline(data)
+                outline = read_outline(data)
+            files = [path, *(_data_file(path, name) for name in outline.data_files)]
+            if sum(part.stat().st_size for part in files) > limits.MODEL_BYTES:
+                raise InputError(
+                    f"with its weights it is larger than {limits.MODEL_BYTES // 2**30} GiB, which "
+                    "is the limit. Build it under `tunehub run` instead."
+                )
+            return outline
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
+
+
+@contextlib.contextmanager
+def _as_sent(path: Path) -> Iterator[BinaryIO]:
+    """The model's own file, or a tar archive of it and the files of its weights."""
+    if not (names := sorted(outline_of(path).data_files)):
+        with _opened(path) as file:
+            yield file
+        return
+    with tempfile.TemporaryFile() as packed:
+        with tarfile.open(fileobj=packed, mode="w") as archive:
+            for name, source in [(path.name, path), *((n, _data_file(path, n)) for n in names)]:
+                with _opened(source) as file:
+                    member = tarfile.TarInfo(name)  # with no time, so that a repeat is the same
+                    member.size = os.fstat(file.fileno()).st_size
+                    archive.addfile(member, file)
+        packed.seek(0)
+        yield packed
+
+
+def shape_texts(path: Path, sizes: Mapping[str, Sequence[int]]) -> list[str]:
+    """An input has one shape, and a dimension one or more sizes."""
+    inputs = outline_of(path).inputs
+    return [f"{n}={('x' if n in inputs else ',').join(map(str, s))}" for n, s in sizes.items()]
 
 
 def upload(
@@ -60,7 +127,7 @@ def upload(
         query = ModelOptions(name=name, input_shape=list(input_shapes), **options)
     except ValidationError as error:
         raise InputError(f"{describe_invalid(error.errors())}.") from None
-    with _opened(path) as file:
+    with _as_sent(path) as file:
         return connection.fetch(
             Job,
             "POST",
@@ -70,3 +137,32 @@ def upload(
             content_type="application/octet-stream",
             headers={"Idempotency-Key": idempotency_key} if idempotency_key else {},
         )
+
+
+def _may_replace(path: Path, job: Job) -> bool:
+    """Only an earlier rewrite may be replaced, and not one that the job was made from."""
+    if not os.path.lexists(path):
+        return True
+    with contextlib.suppress(InputError):
+        is_input = job.model and job.model.name == path.name
+        return not is_input and outline_of(path).producer == _PRODUCER_OF_REWRITES
+    return False
+
+
+def rewritten_beside(log: Path, job: Job) -> Path:
+    """NAME.onnx for NAME.log, or if a file of the user's own is there, NAME-2.onnx."""
+    if log.exists() and not log.is_file():  # such as /dev/stdout
+        log = Path("tuned.log")
+    numbered = (log.with_name(f"{log.stem}-{number}.onnx") for number in itertools.count(2))
+    names = itertools.chain([log.with_suffix(".onnx")], numbered)
+    return next(name for name in names if _may_replace(name, job))
+
+
+def write(path: Path, model: bytes) -> None:
+    try:
+        _files.replace({path: model})
+    except OSError as error:
+        raise TuneHubError(
+            f"Cannot write {path}, the model that the log is for: {error.strerror}. "
+            "Fetch it again into another folder, as with another -o."
+        ) from None

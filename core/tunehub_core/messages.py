@@ -54,7 +54,8 @@ class ModelOptions(JobOptions):
     input_shape: list[Annotated[str, Field(max_length=1200)]] = Field(
         [],
         max_length=limits.MODEL_INPUTS,
-        description="`NAME=1x3x224x224`, once for each input that has an open dimension.",
+        description="`INPUT=1x3x224x224` or `DIMENSION=8`, for what the model leaves open. Repeat "
+        "an input, or write `DIMENSION=1,8`, to tune several sizes into one log.",
     )
     name: str = Field("model.onnx", max_length=_LABEL_CHARACTERS, description="Only for display.")
 
@@ -127,6 +128,7 @@ class Workload(BaseModel):
 
 _Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 _Milliseconds = Annotated[float, Field(ge=1e-9, le=1e12)]
+BuildSetting = Literal["disable_cse", "vnni_bytes"]
 
 
 class ModelCheck(BaseModel):
@@ -141,6 +143,13 @@ class ModelCheck(BaseModel):
     tuned_ms: _Milliseconds
     layout_changes: int = Field(description="Kernels that change a tensor's layout, with the log.")
     untuned_layout_changes: int
+    matches_onnxruntime: bool | None = Field(
+        None, description="Whether the build with the log does. Null if that was not checked."
+    )
+    onnxruntime_difference: _Amount | None = Field(None, description="The largest absolute one.")
+    onnxruntime_note: str | None = Field(
+        None, max_length=2000, description="The first node that differs, or why it was not checked."
+    )
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -161,8 +170,19 @@ class Model(BaseModel):
     bytes: int
     nodes: int
     inputs: dict[str, list[int]]
+    more_inputs: list[dict[str, list[int]]] = Field([], description="Further sizes to tune for.")
     stage: Literal["extracting", "tuning", "checking", "done"]
     check: ModelCheck | None
+    more_checks: list[ModelCheck] = Field([], description="One for each of `more_inputs`.")
+    rewritten: list[str] = Field(
+        [],
+        description="The kinds of node that TVM misreads or refuses, and that were rewritten. "
+        "The log is then for the file at `/v1/jobs/{job_id}/model`.",
+    )
+    build_settings: list[BuildSetting] = Field(
+        [], description="What the worker's TVM needed to build it."
+    )
+    notes: list[str] = Field([], description="What limits the gain, and what would help.")
     reason: str | None = Field(description="Why it failed, or what the check found wrong.")
 
 

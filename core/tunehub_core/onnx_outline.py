@@ -3,37 +3,43 @@
 It lets the client and the server refuse a model at once. The worker relies on none of it.
 """
 
-import math
-import re
-import shlex
+import io
+import posixpath
+import tarfile
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import BinaryIO, cast
 
 from tunehub_core import limits
 from tunehub_core.errors import InputError
+from tunehub_core.model_formats import other_format
 from tunehub_core.protobuf import Buffer, Malformed, Span, TooManyFields, Wire
 
-Shapes = dict[str, list[int]]
+UNNAMED = "<?>"
 
 # Field numbers in onnx.proto.
-_IR_VERSION, _GRAPH = 1, 7
+_IR_VERSION, _PRODUCER, _GRAPH = 1, 2, 7
 _NODE, _INITIALIZER, _INPUT = 1, 5, 11
 _OP_TYPE = 4
-_TENSOR_NAME, _DATA_LOCATION = 8, 14
+_TENSOR_NAME, _EXTERNAL_DATA = 8, 13
+_KEY, _VALUE = 1, 2
 _VALUE_NAME, _VALUE_SHAPE = 1, (2, 1, 2)
 _DIMENSION, _DIMENSION_VALUE, _DIMENSION_NAME = 1, 1, 2
 
 _NAME_BYTES = 1000
-_MOST_NAMED = 10
-_SHAPE = re.compile(r"(.+)=([1-9]\d{0,9}(?:x[1-9]\d{0,9}){0,15})", re.ASCII | re.DOTALL)
+_TAR_MARK = slice(257, 262)
 
 
 @dataclass(frozen=True)
 class Outline:
     inputs: dict[str, list[int | str] | None]
     """An open dimension is given by its name. None where not even the rank is known."""
-    nodes: Counter[str]
+    nodes: Counter[str] = field(default_factory=Counter)
+    data_files: frozenset[str] = frozenset()
+    """The files that hold its weights, as the model names them."""
+    producer: str = ""
 
 
 def spell(shape: Iterable[int | str] | None) -> str:
@@ -56,14 +62,12 @@ def _outline(wire: Wire, model: Span) -> Outline:
     graphs = wire.parts(model, _GRAPH)
     if len(graphs) != 1 or not wire.integer(model, _IR_VERSION):
         raise Malformed
-    weights = set()
+    weights, files = set(), set()
     for tensor in wire.parts(graphs[0], _INITIALIZER):
-        weights.add(name := wire.text(tensor, _TENSOR_NAME, _NAME_BYTES))
-        if wire.integer(tensor, _DATA_LOCATION):
-            raise InputError(
-                f"Tensor {name[:100]!r} is kept in another file, and a worker opens none. "
-                "Make one file of the model: onnx.save(onnx.load('model.onnx'), 'whole.onnx')."
-            )
+        weights.add(wire.text(tensor, _TENSOR_NAME, _NAME_BYTES))
+        for entry in wire.parts(tensor, _EXTERNAL_DATA):
+            if wire.text(entry, _KEY, _NAME_BYTES) == "location":
+                files.add(posixpath.normpath(wire.text(entry, _VALUE, _NAME_BYTES)))
     inputs = {
         name: _shape(wire, value)
         for value in wire.parts(graphs[0], _INPUT)
@@ -72,18 +76,43 @@ def _outline(wire: Wire, model: Span) -> Outline:
     nodes = Counter(wire.text(node, _OP_TYPE, 60) for node in wire.parts(graphs[0], _NODE))
     if len(inputs) > limits.MODEL_INPUTS or nodes.total() > limits.MODEL_NODES:
         raise TooManyFields
-    return Outline(inputs, nodes)
+    return Outline(inputs, nodes, frozenset(files), wire.text(model, _PRODUCER, 60))
 
 
-def read_outline(data: Buffer) -> Outline:
+def _members(data: Buffer) -> dict[str, Span]:
+    """Where each file lies in a tar archive. Nothing is unpacked."""
+    stream = io.BytesIO(data) if isinstance(data, bytes) else cast(BinaryIO, data)
     try:
-        return _outline(Wire(data, limits.MODEL_FIELDS), (0, len(data)))
-    except Malformed:
-        pointer = data[:23] == b"version https://git-lfs"
+        with tarfile.open(fileobj=stream, mode="r:") as archive:
+            found = [member for member in islice(archive, limits.MODEL_FILES) if member.isreg()]
+    except (tarfile.TarError, ValueError):
+        raise Malformed from None
+    if not found or found[-1].offset_data + found[-1].size > len(data):
+        raise Malformed
+    return {posixpath.normpath(m.name): (m.offset_data, m.offset_data + m.size) for m in found}
+
+
+def _whole(data: Buffer, sent: bool) -> Outline:
+    members = _members(data) if sent and data[_TAR_MARK] == b"ustar" else {}
+    model = next(iter(members.values()), (0, len(data)))
+    outline = _outline(Wire(data, limits.MODEL_FIELDS), model)
+    if sent and (missing := outline.data_files - members.keys()):
         raise InputError(
-            "This is a Git LFS pointer, and not the model. Fetch that with `git lfs pull`."
-            if pointer
-            else "This is not an ONNX model, or it is cut off. Export or copy it again; "
+            f"The model's weights are kept in another file, {min(missing)[:200]!r}, which was not "
+            "sent. In the dashboard, choose both files together. Over HTTP, send a tar archive "
+            "with the model first."
+        )
+    return outline
+
+
+def read_outline(data: Buffer, sent: bool = False) -> Outline:
+    """What was `sent` must have all its weights: inside, or after it in a tar archive."""
+    try:
+        return _whole(data, sent)
+    except Malformed:
+        raise InputError(
+            other_format(data)
+            or "This is not an ONNX model, or it is cut off. Export or copy it again; "
             "over HTTP, send the file's own bytes (curl --data-binary @model.onnx)."
         ) from None
     except TooManyFields:
@@ -92,56 +121,3 @@ def read_outline(data: Buffer) -> Outline:
             f"{limits.MODEL_INPUTS} inputs and {limits.MODEL_FIELDS} protobuf fields. "
             "Cut it into parts with onnx.utils.extract_model."
         ) from None
-
-
-def _given(outline: Outline, texts: Iterable[str]) -> Shapes:
-    shapes: Shapes = {}
-    for text in texts:
-        if not (match := _SHAPE.fullmatch(text)):
-            raise InputError(
-                f"{text[:100]!r} is not an input's shape. Write it as NAME=1x3x224x224."
-            )
-        name, shape = match[1], [int(size) for size in match[2].split("x")]
-        if name not in outline.inputs:
-            known = ", ".join(repr(name[:100]) for name in list(outline.inputs)[:_MOST_NAMED])
-            raise InputError(f"The model has no input {name[:100]!r}. It has: {known or 'none'}.")
-        if shapes.setdefault(name, shape) != shape:
-            raise InputError(f"Input {name!r} is given two shapes. Tune one at a time.")
-        own = outline.inputs[name]
-        if own is not None and (
-            len(own) != len(shape)
-            or any(isinstance(a, int) and a != b for a, b in zip(own, shape, strict=True))
-        ):
-            raise InputError(
-                f"Input {name!r} is {spell(own)}, which {spell(shape)} does not fit. "
-                "Set only the open dimensions, or export the model in the shape that you need."
-            )
-    return shapes
-
-
-def input_shapes(outline: Outline, texts: Iterable[str]) -> Shapes:
-    """The fixed shape of every input, from the model and from texts such as `x=1x3x224x224`."""
-    shapes, still_open = _given(outline, texts), {}
-    for name, own in outline.inputs.items():
-        if own is not None and all(isinstance(size, int) for size in own):
-            shapes[name] = [int(size) for size in own]
-        elif name not in shapes:
-            still_open[name[:100]] = own
-    if shown := list(still_open.items())[:_MOST_NAMED]:
-        found = ", ".join(f"{name!r} is {spell(own)}" for name, own in shown)
-        flags = " ".join(
-            "--input-shape "
-            + shlex.quote(f"{name}={spell(s if isinstance(s, int) else 1 for s in own or [1])}")
-            for name, own in shown
-        )
-        raise InputError(
-            f"AutoTVM tunes only fixed shapes, and the model leaves some open: {found}. Give the "
-            f"sizes that you will run it with, in this form: {flags} (over HTTP, input_shape=)."
-        )
-    for name, shape in shapes.items():
-        if math.prod(shape) > limits.MODEL_INPUT_VALUES:
-            raise InputError(
-                f"Input {name[:100]!r} has more than {limits.MODEL_INPUT_VALUES} values, which is "
-                "the limit. Check the shape, or use a smaller batch."
-            )
-    return {name: shapes[name] for name in outline.inputs}

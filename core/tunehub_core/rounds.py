@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AliasChoices, BaseModel, Field
 
 from tunehub_core.devices import Device
-from tunehub_core.messages import ModelCheck
+from tunehub_core.messages import BuildSetting, ModelCheck
 from tunehub_core.operators import Kernel, Tunable
 from tunehub_core.trials import Candidate, Engine, Record, Seconds, Source, Template, Trial
 
@@ -87,6 +87,7 @@ class ModelRound(BaseModel):
     engine: Engine
     target: str
     inputs: dict[str, list[int]]
+    more_inputs: list[dict[str, list[int]]] = []
     log: str | dict[str, str] = Field(description="What a check builds with: a text, or files.")
 
 
@@ -134,7 +135,11 @@ class RoundResult(BaseModel):
     rejections: list[Rejection] = []
     fallback_seconds: Seconds | None = None
     extracted: list[Extracted] | None = None
+    rewritten: list[Annotated[str, Field(max_length=1000)]] = []
+    model_notes: list[Annotated[str, Field(max_length=2000)]] = []
+    build_settings: list[BuildSetting] = []
     check: ModelCheck | None = None
+    more_checks: list[ModelCheck] = []
     note: str | None = Field(None, max_length=4000)
     error: str | None = Field(None, max_length=8000)
     permanent: bool = Field(

@@ -123,7 +123,7 @@ def test_what_only_a_worker_can_refuse_is_named(service, models, name, cause):
         ("classifier", ["y=1"], "no input 'y'. It has: 'x'"),
         ("classifier", ["x=1x3x28x28"], "1x3x28x28 does not fit"),
         ("classifier", ["x=1,16,28,28"], "NAME=1x3x224x224"),
-        ("classifier", [SHAPE, "x=2x16x28x28"], "two shapes"),
+        ("classifier", [SHAPE, "batch=2"], "given as 2, and as 1"),
         ("classifier", ["x=999999999x16x28x28"], "smaller batch"),
         ("external", [], "kept in another file"),
     ],

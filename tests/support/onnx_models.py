@@ -16,12 +16,12 @@ def weight(name, *shape):
     return numpy_helper.from_array(values.astype("f4"), name)
 
 
-def model(nodes, shape, weights):
+def model(nodes, shape, weights, opset=13):
     """From input x to output y."""
     x = helper.make_tensor_value_info("x", TensorProto.FLOAT, shape)
     y = helper.make_tensor_value_info("y", TensorProto.FLOAT, None)
     graph = helper.make_graph(nodes, "test", [x], [y], weights)
-    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)])
+    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)])
 
 
 def classifier():
@@ -92,6 +92,34 @@ def residual():
     return model(nodes, [2, 8], [weight("w", 8, 8)])
 
 
+def misread():
+    """TVM ignores `antialias`, and no other form of the node has it."""
+    nodes = [
+        node("Conv", ["x", "w"], ["a"]),
+        node("Resize", ["a", "", "scales"], ["b"], "shrink", mode="linear", antialias=1),
+        node("Relu", ["b"], ["y"]),
+    ]
+    scales = numpy_helper.from_array(np.float32([1, 1, 0.5, 0.5]), "scales")
+    return model(nodes, [1, 8, 18, 18], [weight("w", 16, 8, 3, 3), scales], opset=18)
+
+
+def int8_operator():
+    """In the QOperator form, which TVM computes in 8 bits."""
+    values = {
+        "step": np.float32(1 / 64),
+        "middle": np.uint8(128),
+        "w": RANDOM.integers(-20, 20, (32, 16), "int8"),
+        "zero": np.int8(0),
+    }
+    scale = ["step", "middle"]
+    nodes = [
+        node("QuantizeLinear", ["x", *scale], ["a"]),
+        node("QLinearMatMul", ["a", *scale, "w", "step", "zero", *scale], ["b"]),
+        node("DequantizeLinear", ["b", *scale], ["y"]),
+    ]
+    return model(nodes, [32, 32], [numpy_helper.from_array(v, name) for name, v in values.items()])
+
+
 def unsupported():
     return model([node("Frobnicate", ["x"], ["y"])], [2, 8], [])
 
@@ -128,6 +156,8 @@ if __name__ == "__main__":
         upsampler,
         chain,
         residual,
+        misread,
+        int8_operator,
         unsupported,
         data_dependent,
         nothing_to_tune,

@@ -16,7 +16,7 @@ _SURE = 0.01
 _FEWEST_TURNS, _MOST_TURNS, _RACE_SECONDS = 9, 60, 30
 _FEWEST_LATE_TURNS = 3
 # Of an output's largest value. Sums in another order differ by this much after many layers.
-_TOLERANCE, _HALF_PRECISION_TOLERANCE = 1e-3, 5e-2
+_TOLERANCE, _COARSE_TOLERANCE = 1e-3, 5e-2
 
 
 def turn_ms(kind: str) -> int:
@@ -24,11 +24,13 @@ def turn_ms(kind: str) -> int:
     return 20 if kind == "cpu" else 100
 
 
-def outputs(untuned: Sequence[Array], tuned: Sequence[Array], half_precision: bool) -> Json:
-    tolerance = _HALF_PRECISION_TOLERANCE if half_precision else _TOLERANCE
+def outputs(untuned: Sequence[Array], tuned: Sequence[Array], coarse: bool) -> Json:
+    """`coarse` is for a model that rounds its tensors on the way, to 16-bit floats or to bytes."""
+    tolerance = _COARSE_TOLERANCE if coarse else _TOLERANCE
     same, difference, largest = len(untuned) == len(tuned), 0.0, 0.0
     for expected, found in zip(untuned, tuned):
-        allowed = tolerance if expected.dtype.kind == "f" else 0
+        rounded = expected.dtype.kind == "f" or (coarse and "int8" in expected.dtype.name)
+        allowed = tolerance if rounded else 0
         expected, found = (np.ravel(array).astype("float64") for array in (expected, found))
         finite = np.isfinite(expected) & np.isfinite(found)
         gap = float(np.abs(expected[finite] - found[finite]).max(initial=0))

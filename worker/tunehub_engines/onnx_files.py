@@ -1,7 +1,10 @@
-"""Reads an ONNX file, and no other file that it names."""
+"""Reads an uploaded ONNX model, and opens no file that it names."""
 
 from __future__ import annotations
 
+import mmap
+import posixpath
+import tarfile
 from pathlib import Path
 from typing import Any, Container, Iterator
 
@@ -10,6 +13,7 @@ import tvm
 from tunehub_engines.protocol import Refusal
 
 _MOST_NAMED = 20
+_TAR_MARK = slice(257, 262)
 
 
 def _messages(root: Any) -> Iterator[Any]:
@@ -27,35 +31,92 @@ def _messages(root: Any) -> Iterator[Any]:
                     waiting.append(value)
 
 
+def _files(path: str) -> tuple[memoryview, dict[str, memoryview]]:
+    """The model, and the files that came after it in a tar archive. Nothing is unpacked."""
+    with Path(path).open("rb") as file:
+        data = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+        if bytes(data[_TAR_MARK]) != b"ustar":
+            return data, {}
+        with tarfile.open(fileobj=file, mode="r:") as archive:
+            (_, model), *others = (
+                (posixpath.normpath(m.name), data[m.offset_data : m.offset_data + m.size])
+                for m in archive
+                if m.isreg()
+            )
+    return model, dict(others)
+
+
+def _bring_inside(tensor: Any, files: dict[str, memoryview]) -> None:
+    place = {entry.key: entry.value for entry in tensor.external_data}
+    name = posixpath.normpath(place.get("location", ""))
+    if name not in files:
+        raise Refusal(
+            f"Tensor {tensor.name[:100]!r} is kept in another file, which was not sent with it. "
+            "Make one file of the model: onnx.save(onnx.load('model.onnx'), 'whole.onnx')."
+        )
+    start, length = place.get("offset", "0"), place.get("length", "0")
+    if not (start + length).isdecimal() or int(start) + int(length) > len(files[name]):
+        raise Refusal(
+            f"{name[:100]!r} does not hold all of tensor {tensor.name[:100]!r}. It is cut off, or "
+            "is from another export. Export or copy both files again."
+        )
+    tensor.raw_data = bytes(files[name][int(start) :][: int(length) or None])
+    tensor.ClearField("data_location")
+    del tensor.external_data[:]
+
+
 def parse(path: str) -> Any:
+    """The model, with all its weights inside."""
     try:
         import onnx
         from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
     except ImportError:
         raise Refusal(
-            "The worker's TVM has no onnx package. Install it (1.17.0 for TVM 0.19), "
+            "The worker's TVM has no onnx package. Install it (1.18.0 for TVM 0.19), "
             "or start the worker without --python."
         ) from None
-    model = onnx.ModelProto()
+    model, (data, files) = onnx.ModelProto(), _files(path)
     try:
-        # onnx.load would open whatever files the model names.
-        model.ParseFromString(Path(path).read_bytes())
+        model.ParseFromString(bytes(data))  # onnx.load would open whatever files the model names
     except DecodeError:
         raise Refusal("The file is not an ONNX model, or is damaged. Export it again.") from None
     for part in _messages(model):
         if isinstance(part, onnx.TensorProto) and (part.data_location or part.external_data):
-            raise Refusal(
-                f"Tensor {part.name[:100]!r} is kept in another file, and a worker opens none. "
-                "Make one file of the model: onnx.save(onnx.load('model.onnx'), 'whole.onnx')."
-            )
+            _bring_inside(part, files)
     return model
 
 
-def check_operators(model: Any, known: Container[str]) -> None:
+def check_operators(
+    model: Any, known: Container[str], other: str, in_other: Container[str]
+) -> None:
+    """`in_other` are the operators that only the `other` engine imports."""
     used = {part.op_type for part in _messages(model.graph) if hasattr(part, "op_type")}
     if unknown := sorted(ascii(name)[1:-1][:60] for name in used if name not in known):
+        advice = (
+            f"The other engine imports them: use --engine {other}."
+            if all(name in in_other for name in unknown)
+            else "Export the model without them; an older opset, or leaving out a runtime's own "
+            "optimisations, often does that."
+        )
         raise Refusal(
             f"TVM {tvm.__version__} cannot import these operators: "
-            f"{', '.join(unknown[:_MOST_NAMED])}. Export the model without them; an older opset, "
-            "or leaving out a runtime's own optimisations, often does that."
+            f"{', '.join(unknown[:_MOST_NAMED])}. {advice}"
         )
+
+
+def is_quantized(model: Any) -> bool:
+    return any(node.op_type.endswith("QuantizeLinear") for node in model.graph.node)
+
+
+def dequantized_note(model: Any) -> list[str]:
+    """For a model in the QDQ form, whose operators ONNX Runtime would turn into 8-bit ones."""
+    nodes = model.graph.node
+    dequantized = {node.output[0] for node in nodes if node.op_type == "DequantizeLinear"}
+    heavy = [node for node in nodes if node.op_type in ("Conv", "ConvTranspose", "Gemm", "MatMul")]
+    if not (count := sum(bool(dequantized.intersection(node.input[:2])) for node in heavy)):
+        return []
+    return [
+        f"The model is quantized, but TVM computes {count} of its operators in float32 after "
+        "DequantizeLinear, so they are tuned as float32. For int8 kernels, quantize it with "
+        "QuantFormat.QOperator and use the engine autotvm."
+    ]

@@ -100,6 +100,19 @@ class Link:
             return False
         return True
 
+    def send_rewritten(self, round_id: str, source: Path) -> None:
+        def upload() -> bytes:
+            with source.open("rb") as file:
+                return self._connection.request(
+                    "POST",
+                    "/v1/work/rewritten-models",
+                    query={"round_id": round_id},
+                    body=file,
+                    content_type="application/octet-stream",
+                ).content
+
+        self._retry(upload)
+
     def reserve(self, round_id: str, reservation: rounds.Reservation) -> rounds.Grant | None:
         reply = self._for_round(round_id, "reservations", reservation)
         return rounds.Grant.model_validate_json(reply) if reply else None

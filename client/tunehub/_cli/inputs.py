@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
+from tunehub._models import refuse_other_format
 from tunehub_core.build_output import Reading, Remark, read_build_output
 from tunehub_core.errors import InputError
 from tunehub_core.layers import looks_like_layer, parse_layer
@@ -50,6 +51,8 @@ def read_inputs(arguments: list[str], target: Target | None) -> Inputs:
 
 def model_among(arguments: list[str], input_shapes: list[str] | None) -> Path | None:
     """The model, if that is what the arguments name."""
+    for argument in arguments:
+        refuse_other_format(Path(argument))
     found = [argument for argument in arguments if argument.lower().endswith(".onnx")]
     if found and len(arguments) > 1:
         raise InputError(

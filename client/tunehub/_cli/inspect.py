@@ -11,7 +11,8 @@ from tunehub._cli.inputs import Inputs, model_among, read_inputs
 from tunehub._models import outline_of
 from tunehub_core.build_output import default_key
 from tunehub_core.errors import InputError
-from tunehub_core.onnx_outline import input_shapes, spell
+from tunehub_core.input_shapes import input_shapes
+from tunehub_core.onnx_outline import spell
 from tunehub_core.targets import Target, parse_target
 from tunehub_core.vendor_libraries import kept_by_library
 
@@ -24,16 +25,18 @@ _NEEDS_TVM = (
 def _inspect_model(path: Path, given: list[str], json: bool) -> None:
     outline, problem = outline_of(path), None
     inputs: dict[str, object] = dict(outline.inputs)
+    more: list[dict[str, list[int]]] = []
     spelt = {name: spell(shape) for name, shape in outline.inputs.items()}
     try:
-        shapes = input_shapes(outline, given)
-        inputs, spelt = dict(shapes), {name: spell(shape) for name, shape in shapes.items()}
+        sizes = input_shapes(outline, given)
+        inputs, more = dict(sizes[0]), sizes[1:]
+        spelt = {name: ", ".join(spell(shapes[name]) for shapes in sizes) for name in inputs}
     except InputError as error:
         problem = str(error)
     nodes = dict(outline.nodes.most_common())
     if json:
         problems = [{"line": None, "message": problem}] if problem else []
-        model = {"inputs": inputs, "nodes": nodes, "note": _NEEDS_TVM}
+        model = {"inputs": inputs, "more_inputs": more, "nodes": nodes, "note": _NEEDS_TVM}
         print_json({"workloads": [], "problems": problems, "model": model})
     else:
         listing = table("Input", "Shape")

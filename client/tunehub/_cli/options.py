@@ -23,7 +23,8 @@ InputShapes = Annotated[
     typer.Option(
         "--input-shape",
         metavar="NAME=1x3x224x224",
-        help="For each input of a model that has an open dimension.",
+        help="For what a model leaves open: an input's shape, or a dimension by its name, as in "
+        "batch=8. Repeat an input, or write batch=1,8, to tune several sizes into one log.",
     ),
 ]
 Target = Annotated[

@@ -10,7 +10,8 @@ from rich.table import Table
 from rich.text import Text
 
 from tunehub._cli.console import print_table, stderr, stdout, table
-from tunehub_core.messages import RESOLVED, Job, Model, Workload
+from tunehub_core.input_shapes import spell_all
+from tunehub_core.messages import RESOLVED, Job, Model, ModelCheck, Workload
 from tunehub_core.operators import Kernel
 
 _LOG_LINE_SECONDS = 15
@@ -78,14 +79,31 @@ def progress() -> Iterator[Callable[[Job], None]]:
     yield log
 
 
+def _against_onnxruntime(check: ModelCheck) -> str:
+    if check.matches_onnxruntime is None:
+        return f"Not checked against ONNX Runtime. {check.onnxruntime_note or ''}".strip()
+    if check.matches_onnxruntime:
+        return f"It agrees with ONNX Runtime, to {check.onnxruntime_difference:.2g}."
+    return "It differs from ONNX Runtime."
+
+
 def _print_model(model: Model) -> None:
-    if check := model.check:
+    if model.rewritten:
         stdout.print(
-            f"{model.name}: {_ms(check.untuned_ms)} untuned, {_ms(check.tuned_ms)} tuned "
+            f"{model.name}: rewritten, as TVM misreads or refuses its {', '.join(model.rewritten)}."
+            " Build from the rewritten file."
+        )
+    sizes, checks = [model.inputs, *model.more_inputs], [model.check, *model.more_checks]
+    for shapes, check in zip(sizes, filter(None, checks), strict=False):
+        size = f" at {spell_all(shapes)}" if model.more_inputs else ""
+        stdout.print(
+            f"{model.name}{size}: {_ms(check.untuned_ms)} untuned, {_ms(check.tuned_ms)} tuned "
             f"({check.speedup:.2f}x). {check.warnings} of {check.untuned_warnings} warnings left. "
             f"Largest output difference {check.max_difference:.2g}, "
-            f"in values up to {check.max_output:.3g}."
+            f"in values up to {check.max_output:.3g}. {_against_onnxruntime(check)}"
         )
+    for note in model.notes:
+        stdout.print(f"{model.name}: {note}")
     if model.reason:
         stdout.print(f"{model.name}: {model.reason}", style="yellow")
 

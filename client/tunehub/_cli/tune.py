@@ -18,8 +18,8 @@ from tunehub._embedded import embedded
 from tunehub._settings import Settings
 from tunehub_core.engines import engine_named
 from tunehub_core.errors import InputError
+from tunehub_core.input_shapes import input_shapes
 from tunehub_core.messages import RESOLVED, Job, JobOptions, JobRequest, NamedWorkload
-from tunehub_core.onnx_outline import input_shapes
 from tunehub_core.targets import parse_target
 from tunehub_core.trials import DEFAULT_ENGINE
 
@@ -84,6 +84,14 @@ def named_for(output: Path, target: str) -> Path:
     """Where one of several targets' logs goes."""
     name = "-".join(re.findall(r"[A-Za-z0-9_]+", re.sub(r"-\w+=", "", target)))
     return output.with_stem(f"{output.stem}.{name}")
+
+
+def _download_rewritten(client: Client, job: Job, output: Path) -> Path | None:
+    if not (job.model and job.model.rewritten):
+        return None
+    path = _models.rewritten_beside(output, job)
+    client.job_model(job.id, path)
+    return path
 
 
 def _download(client: Client, job: Job, output: Path) -> dict[str, Path]:
@@ -162,12 +170,13 @@ def tune(
             return None
         job = _follow(client, job, keep_running)
         paths = _download(client, job, output)
+        rewritten = _download_rewritten(client, job, output) if paths else None
         if json:
-            print_json({**dict(job), "logs": paths})
+            print_json({**dict(job), "logs": paths, "rewritten_model": rewritten})
         else:
             report.print_job(job)
             for its_target, path in paths.items():
-                usage.print_usage(job, path, its_target)
+                usage.print_usage(job, path, its_target, rewritten)
     if job.state != "succeeded":
         raise typer.Exit(2 if job.state == "failed" and not job.workloads else 1)
     return None

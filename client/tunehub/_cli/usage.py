@@ -13,10 +13,29 @@ TOPHUB_NOTE = (
 )
 
 
-def _with_log(path: Path, target: str) -> list[str]:
+_VNNI_LINES = [
+    "if tvm.target.codegen.llvm_version_major() >= 22:  # it takes VNNI's factors only as bytes",
+    "    call, cast = tvm.tir.call_llvm_pure_intrin, lambda a: tvm.tir.reinterpret('int8x64', a)",
+    "    tvm.tir.call_llvm_pure_intrin = lambda kind, name, *a: call(",
+    "        kind, name, *([*a[:-2], *map(cast, a[-2:])] if 'vpdpbusd.512' in name else a))",
+]
+
+
+def _with_log(job: Job, path: Path, target: str, rewritten: Path | None) -> list[str]:
+    lines, config = [], ""
+    if model := job.model:
+        file = str(rewritten or model.name)
+        lines = [
+            "import onnx, tvm, tvm.relay",
+            *(_VNNI_LINES if "vnni_bytes" in model.build_settings else []),
+            f"mod, params = tvm.relay.frontend.from_onnx(onnx.load({file!r}), {model.inputs!r})",
+        ]
+        if "disable_cse" in model.build_settings:
+            config = ", config={'tir.disable_cse_tir': True}"
     history = f"tvm.autotvm.apply_history_best({str(path)!r})"
     return [
-        f"with {history}, tvm.transform.PassContext(opt_level=3):",
+        *lines,
+        f"with {history}, tvm.transform.PassContext(opt_level=3{config}):",
         f"    lib = tvm.relay.build(mod, target={target!r}, params=params)",
     ]
 
@@ -40,14 +59,15 @@ def _with_database(job: Job, path: Path, target: str) -> list[str]:
     ]
 
 
-def print_usage(job: Job, path: Path, target: str) -> None:
+def print_usage(job: Job, path: Path, target: str, rewritten: Path | None = None) -> None:
     if engine_named(job.engine).output == "database":
         version = next(w.tvm_version for w in job.workloads if w.target == target and w.device)
         lines = _with_database(job, path, target)
         note = f"It opens in TVM {version} only. tvm.compile would ignore it."
     else:
-        lines, note = _with_log(path, target), TOPHUB_NOTE
-    stdout.print(f"\nWrote {path}. Build with it:\n")
+        lines, note = _with_log(job, path, target, rewritten), TOPHUB_NOTE
+    also = f", and {rewritten}, the model that it is for" if rewritten else ""
+    stdout.print(f"\nWrote {path}{also}. Build with it:\n")
     for line in lines:
         stdout.print(f"    {line}")
     stdout.print(f"\n{note}")

@@ -19,7 +19,7 @@ import { Plot } from "./plot.js";
 import { poll } from "./poll.js";
 import { remarks } from "./recognised.js";
 import { Series } from "./series.js";
-import { logsOf, usage } from "./usage.js";
+import { logsOf, REWRITTEN, usage } from "./usage.js";
 import { isOpen, workloadFindings, workloadTable, workloadTitle } from "./workloads.js";
 
 function totals(job) {
@@ -95,6 +95,13 @@ export function jobPage({ id, signal }) {
       `Download ${name}`,
     );
 
+  const saveModel = () =>
+    h(
+      "button.primary",
+      { onclick: attempt(failures, () => download(`v1/${path}/model`, {}, REWRITTEN)) },
+      `Download ${REWRITTEN}`,
+    );
+
   function showJob() {
     const logs = logsOf(job);
     document.title = `${job.resolved}/${job.total} ${job.state} · TuneHub`;
@@ -107,6 +114,7 @@ export function jobPage({ id, signal }) {
           "div.actions",
           !job.finished_at && h("button", { onclick: cancel }, "Cancel job"),
           logs.map(save),
+          job.model?.rewritten.length > 0 && saveModel(),
         ),
       ),
     );

@@ -13,11 +13,28 @@ const STAGES = {
 
 const size = (value) => String(Number(value.toPrecision(2)));
 
-function verdict({ check, stage }) {
-  if (!check) return stage !== "done" && badge(stage, "active");
-  if (!check.same_output) return badge("output differs", "bad");
-  return check.slower ? badge("slower", "warn") : badge("same output", "good");
+function verdict(checks, stage) {
+  if (!checks.length) return stage !== "done" && badge(stage, "active");
+  if (checks.some((check) => !check.same_output || check.matches_onnxruntime === false)) {
+    return badge("output differs", "bad");
+  }
+  const slower = checks.some((check) => check.slower);
+  return slower ? badge("slower", "warn") : badge("same output", "good");
 }
+
+function againstOnnxRuntime(check) {
+  if (check.matches_onnxruntime === null) {
+    return `Not checked against ONNX Runtime. ${check.onnxruntime_note ?? ""}`;
+  }
+  return check.matches_onnxruntime
+    ? `It agrees with ONNX Runtime, to ${size(check.onnxruntime_difference)}.`
+    : "It differs from ONNX Runtime.";
+}
+
+const spell = (inputs) =>
+  Object.entries(inputs)
+    .map(([name, shape]) => `${name}=${shape.join("x")}`)
+    .join(" ");
 
 const results = (check) => [
   figures({
@@ -29,21 +46,31 @@ const results = (check) => [
   h(
     "p.muted.small",
     `The largest output difference is ${size(check.max_difference)}, in values up to ${size(check.max_output)}. `,
-    `Layout changes: ${check.untuned_layout_changes} untuned, ${check.layout_changes} tuned.`,
+    `Layout changes: ${check.untuned_layout_changes} untuned, ${check.layout_changes} tuned. `,
+    againstOnnxRuntime(check),
   ),
 ];
 
 export function modelCard({ model, state }) {
   if (!model) return null;
-  const inputs = Object.entries(model.inputs).map(([name, shape]) => `${name}=${shape.join("x")}`);
+  const inputs = [model.inputs, ...model.more_inputs].map(spell);
+  const checks = [model.check, ...model.more_checks].filter(Boolean);
   return h(
     "section.card.stack.model",
     h(
       "div",
-      h("div.spread", h("h2", model.name), verdict(model)),
+      h("div.spread", h("h2", model.name), verdict(checks, model.stage)),
       h("p.muted.small", [plural(model.nodes, "node"), ...inputs].join(" · ")),
     ),
-    model.check ? results(model.check) : STAGES[model.stage] && h("p.muted", STAGES[model.stage]),
+    checks.flatMap((check, n) => [inputs.length > 1 && h("h3", inputs[n]), ...results(check)]),
+    !checks.length && STAGES[model.stage] && h("p.muted", STAGES[model.stage]),
+    model.rewritten.length > 0 &&
+      notice(
+        "plain",
+        `It was rewritten, as TVM misreads or refuses its ${model.rewritten.join(", ")}. `,
+        "Build from the rewritten file.",
+      ),
+    model.notes.map((note) => notice("plain", prose(note))),
     model.reason && notice(state === "failed" ? "bad" : "warn", prose(model.reason)),
   );
 }

@@ -1,6 +1,7 @@
 // What a job can be made from. Each source can `inspect` itself, if at all, and `submit` itself.
 
 import { post } from "./api.js";
+import { tar } from "./tar.js";
 
 const NAME_CHARACTERS = 200;
 const TEXT = { "Content-Type": "text/plain" };
@@ -24,11 +25,11 @@ export function textSource(body) {
 }
 
 /** Only a worker has the TVM that finds a model's operators. */
-export function modelSource(file, shapes) {
+export function modelSource(file, weights, shapes) {
   return {
     submit: (options) =>
       post("v1/models", {
-        body: file,
+        body: weights.length ? tar([file, ...weights]) : file,
         headers: { "Content-Type": "application/octet-stream" },
         query: {
           ...options,
@@ -39,4 +40,7 @@ export function modelSource(file, shapes) {
   };
 }
 
-export const isModel = (file) => /\.onnx$/i.test(file.name);
+/** The server says what to do with a model that is not ONNX. */
+export const isModel = (file) => /\.(onnx|tflite|pt[2hl]?|torchscript)$/i.test(file.name);
+
+export const isWeights = (file) => /[._](data|bin)$/i.test(file.name);

@@ -15,7 +15,7 @@ import {
 } from "./parts.js";
 import { poll } from "./poll.js";
 import { modelChosen, nothingYet, recognised } from "./recognised.js";
-import { isModel, modelSource, textSource } from "./sources.js";
+import { isModel, isWeights, modelSource, textSource } from "./sources.js";
 
 const TYPING_PAUSE = 250;
 const EXAMPLE = `Cannot find tuning records for:
@@ -66,9 +66,9 @@ export function tunePage({ signal }) {
     { rows: 11, spellcheck: "false", wrap: "off", placeholder: EXAMPLE },
     draft,
   );
-  const picker = h("input", { type: "file", hidden: true });
+  const picker = h("input", { type: "file", multiple: true, hidden: true });
   const shapes = h("input.mono", {
-    placeholder: "data=1x3x224x224 mask=1x128",
+    placeholder: "data=1x3x224x224 or batch=1,8",
     spellcheck: "false",
   });
   const options = {
@@ -88,11 +88,12 @@ export function tunePage({ signal }) {
   const [fileRow, found, hint] = [h("div.file"), h("div.stack"), h("div.alerts")];
   const [alerts, refusal] = [alertArea(), alertArea()];
   let file = null;
+  let weights = [];
   let reading;
   let timer;
 
   function source() {
-    if (file) return isModel(file) ? modelSource(file, shapes.value) : textSource(file);
+    if (file) return isModel(file) ? modelSource(file, weights, shapes.value) : textSource(file);
     return text.value.trim() ? textSource(text.value) : null;
   }
 
@@ -113,8 +114,13 @@ export function tunePage({ signal }) {
     }
   }
 
-  function choose(chosen) {
-    file = chosen ?? null;
+  /** One file, or a model and the files of its weights, which may also be dropped after it. */
+  function choose(files) {
+    const more = file && isModel(file) && files.length && !files.some(isModel);
+    const chosen = more && files.every(isWeights) ? [file, ...weights, ...files] : files;
+    file = chosen.find(isModel) ?? chosen[0] ?? null;
+    weights = file && isModel(file) ? chosen.filter((other) => !isModel(other)) : [];
+    const size = [file, ...weights].reduce((sum, part) => sum + (part?.size ?? 0), 0);
     picker.value = "";
     textField.hidden = Boolean(file);
     shapesField.hidden = !(file && isModel(file));
@@ -122,12 +128,17 @@ export function tunePage({ signal }) {
       fileRow,
       h(
         "button",
-        { type: "button", onclick: () => (file ? choose(null) : picker.click()) },
+        { type: "button", onclick: () => (file ? choose([]) : picker.click()) },
         file ? "Remove file" : "Choose a file",
       ),
       file
-        ? h("span", h("b", file.name), ` · ${count(Math.ceil(file.size / 1024))} KiB`)
-        : h("span.muted", "or drop one here: saved build output, or an .onnx model"),
+        ? h(
+            "span",
+            h("b", file.name),
+            weights.length > 0 && ` and ${plural(weights.length, "file")} of weights`,
+            ` · ${count(Math.ceil(size / 1024))} KiB`,
+          )
+        : h("span.muted", "or drop one here: saved build output, or an .onnx model with its .data"),
     );
     inspect();
   }
@@ -137,7 +148,7 @@ export function tunePage({ signal }) {
     clearTimeout(timer);
     timer = setTimeout(inspect, TYPING_PAUSE);
   };
-  picker.onchange = () => choose(picker.files[0]);
+  picker.onchange = () => choose([...picker.files]);
 
   const form = h(
     "form.card.stack",
@@ -162,7 +173,7 @@ export function tunePage({ signal }) {
   form.ondrop = (event) => {
     if (!event.dataTransfer.files.length) return;
     event.preventDefault();
-    choose(event.dataTransfer.files[0]);
+    choose([...event.dataTransfer.files]);
   };
   form.onsubmit = attempt(refusal, async (event) => {
     event.preventDefault();
@@ -181,7 +192,7 @@ export function tunePage({ signal }) {
     }
   });
 
-  choose(null);
+  choose([]);
   followDevices(options.device, hint, alerts, signal);
   return [
     heading(

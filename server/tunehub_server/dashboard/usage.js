@@ -13,12 +13,30 @@ export function logsOf(job) {
   }));
 }
 
+/** It is downloaded beside the log, under this name. */
+export const REWRITTEN = "tuned.onnx";
+
+const VNNI = `if tvm.target.codegen.llvm_version_major() >= 22:  # it takes VNNI's factors only as bytes
+    call, cast = tvm.tir.call_llvm_pure_intrin, lambda a: tvm.tir.reinterpret("int8x64", a)
+    tvm.tir.call_llvm_pure_intrin = lambda kind, name, *a: call(
+        kind, name, *([*a[:-2], *map(cast, a[-2:])] if "vpdpbusd.512" in name else a))`;
+
 // JSON's strings are also Python's.
-const withLog = ({
-  name,
-  target,
-}) => `with tvm.autotvm.apply_history_best(${JSON.stringify(name)}), tvm.transform.PassContext(opt_level=3):
-    lib = tvm.relay.build(mod, target=${JSON.stringify(target)}, params=params)`;
+function withLog({ name, target }, { model }) {
+  const [json, needs] = [JSON.stringify, (setting) => model?.build_settings.includes(setting)];
+  const file = model?.rewritten.length ? REWRITTEN : model?.name;
+  const config = needs("disable_cse") ? ', config={"tir.disable_cse_tir": True}' : "";
+  return [
+    model && "import onnx, tvm, tvm.relay",
+    needs("vnni_bytes") && VNNI,
+    model &&
+      `mod, params = tvm.relay.frontend.from_onnx(onnx.load(${json(file)}), ${json(model.inputs)})`,
+    `with tvm.autotvm.apply_history_best(${json(name)}), tvm.transform.PassContext(opt_level=3${config}):`,
+    `    lib = tvm.relay.build(mod, target=${json(target)}, params=params)`,
+  ]
+    .filter(Boolean)
+    .join("\n");
+}
 
 function asDictionary(target) {
   const [kind, ...words] = target.split(" ");

@@ -44,7 +44,9 @@ def _workload(db: Db, row: WorkloadRow) -> Workload:
 
 
 def _model(row: models.ModelRow) -> Model:
-    parsed = {"inputs": json.loads(row.inputs), "check": row.checked and json.loads(row.checked)}
+    as_json = ("inputs", "more_inputs", "more_checks", "rewritten", "build_settings", "notes")
+    parsed = {name: json.loads(getattr(row, name)) for name in as_json}
+    parsed["check"] = row.checked and json.loads(row.checked)
     return Model.model_validate(row._asdict() | parsed)
 
 

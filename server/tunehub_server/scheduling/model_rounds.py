@@ -5,6 +5,7 @@ import time
 from collections import Counter
 
 from tunehub_core.errors import InputError
+from tunehub_core.input_shapes import spell_all
 from tunehub_core.messages import ModelCheck
 from tunehub_core.rounds import ModelRound, ModelRoundKind, RoundResult
 from tunehub_core.targets import parse_target
@@ -75,6 +76,7 @@ def begin(db: Db, round_: RoundRow) -> ModelRound:
         engine=job.engine,
         target=model.target,
         inputs=json.loads(model.inputs),
+        more_inputs=json.loads(model.more_inputs),
         log=EXPORTS[job.engine].of_job(db, selection.job_workloads(db, job.id, None)),
     )
 
@@ -88,6 +90,11 @@ def fail(db: Db, job_id: str, error: str, permanent: bool) -> None:
 
 def _problems(check: ModelCheck) -> str | None:
     found = []
+    if check.matches_onnxruntime is False:
+        found.append(
+            "TVM's build does not compute what ONNX Runtime does, so do not use it. "
+            f"{check.onnxruntime_note} Export that part in another form, or try the other engine."
+        )
     if not check.same_output:
         found.append(
             f"With the log, the model's output differs by up to {check.max_difference:.3g}, where "
@@ -110,18 +117,32 @@ def _problems(check: ModelCheck) -> str | None:
     return " ".join(found) or None
 
 
+def _problems_at_any_size(model: ModelRow, checks: list[ModelCheck]) -> str | None:
+    sizes = [json.loads(model.inputs), *json.loads(model.more_inputs)]
+    if len(checks) != len(sizes):
+        return "The worker checked only the first size. Upgrade its TuneHub, and tune again."
+    found = []
+    for shapes, check in zip(sizes, checks, strict=True):
+        if problems := _problems(check):
+            found.append(f"At {spell_all(shapes)}: {problems}" if len(sizes) > 1 else problems)
+    return " ".join(found) or None
+
+
 def apply(db: Db, round_: RoundRow, result: RoundResult) -> None:
     job_id = round_.job_id
     if result.error:
         fail(db, job_id, result.error, result.permanent)
     elif round_.kind == "check" and result.check:
-        models.update(db, job_id, checked=result.check.model_dump_json())
-        jobs.end_model(db, job_id, _problems(result.check))
+        more = json.dumps([check.model_dump() for check in result.more_checks])
+        models.update(db, job_id, checked=result.check.model_dump_json(), more_checks=more)
+        models.add_findings(db, job_id, result)
+        checks = [result.check, *result.more_checks]
+        jobs.end_model(db, job_id, _problems_at_any_size(models.get(db, job_id), checks))
     elif round_.kind == "extract" and result.extracted is not None:
         try:
             found = read_extracted(result.extracted, models.get(db, job_id).target)
         except InputError as error:
-            jobs.end_model(db, job_id, str(error))
+            jobs.end_model(db, job_id, " ".join([str(error), *result.model_notes]))
             return
         for item in result.extracted:
             if item.kernel and item.source:
@@ -129,5 +150,6 @@ def apply(db: Db, round_: RoundRow, result: RoundResult) -> None:
         for workload in found:
             leave_to_library(workload, models.get(db, job_id).asked_target)
         workloads.add(db, job_id, found)
+        models.add_findings(db, job_id, result)
         seconds = time.time() - (round_.claimed_at or time.time())
         models.update(db, job_id, stage="tuning", failures=0, extraction_seconds=seconds)

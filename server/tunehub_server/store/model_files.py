@@ -40,14 +40,17 @@ class Upload:
         self._hash.update(chunk)
         self.size += len(chunk)
 
-    def finish(self) -> Outline:
-        """Flush it to disk, and read its outline."""
+    def flush(self) -> None:
         self._file.flush()
         os.fsync(self._file.fileno())
+
+    def finish(self) -> Outline:
+        """Flush it to disk, and read its outline."""
+        self.flush()
         if not self.size:
             return read_outline(b"")
         with mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-            return read_outline(data)
+            return read_outline(data, sent=True)
 
     def keep(self, db: Db) -> None:
         """Call it in the transaction that adds its job, so that no sweep comes between."""
@@ -58,17 +61,22 @@ class Upload:
             )
         self._path.replace(path(db, self.digest))
 
+    def keep_as_rewritten(self, db: Db, job_id: str) -> None:
+        models.update(db, job_id, rewritten_digest=self.digest, rewritten_bytes=self.size)
+        self._path.replace(path(db, self.digest))
+
     def close(self) -> None:
         self._path.unlink(missing_ok=True)
         self._file.close()
 
 
 def sweep(db: Db) -> None:
-    """Remove the files that no open job needs. Call it in a write transaction."""
+    """Remove the files that no job needs. Call it in a write transaction."""
     if files := list(folder(db).glob("*.onnx")):
-        needed = models.needed_files(db)
+        needed = {*models.needed_files(db), *models.rewritten_files(db)}
         for file in files:
             if file.stem not in needed:
+                models.forget_rewritten(db, file.stem)
                 file.unlink(missing_ok=True)
 
 

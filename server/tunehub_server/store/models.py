@@ -1,10 +1,14 @@
 """The model that a job was made from, and the stage that it has reached."""
 
 import json
+import time
+from collections.abc import Sequence
 from typing import NamedTuple
 
+from tunehub_core import limits
+from tunehub_core.input_shapes import Shapes
 from tunehub_core.messages import ModelOptions
-from tunehub_core.onnx_outline import Shapes
+from tunehub_core.rounds import RoundResult
 from tunehub_core.targets import parse_target
 from tunehub_server.store import sql
 from tunehub_server.store.database import Db
@@ -32,14 +36,23 @@ class ModelRow(NamedTuple):
     extraction_seconds: float
     checked: str | None
     reason: str | None
+    more_inputs: str
+    more_checks: str
+    rewritten: str
+    rewritten_digest: str | None
+    build_settings: str
+    notes: str
 
 
-def add(db: Db, job_id: str, request: ModelRequest, size: int, nodes: int, shapes: Shapes) -> None:
+def add(
+    db: Db, job_id: str, request: ModelRequest, size: int, nodes: int, shapes: list[Shapes]
+) -> None:
     target = None if request.target is None else str(parse_target(request.target))
+    first, more = json.dumps(shapes[0]), json.dumps(shapes[1:])
     db.execute(
-        "INSERT INTO models (job_id, name, digest, bytes, nodes, inputs, asked_target) "
-        "VALUES (?, ?, ?, ?, ?, ?, ?)",
-        (job_id, request.name, request.digest, size, nodes, json.dumps(shapes), target),
+        "INSERT INTO models (job_id, name, digest, bytes, nodes, inputs, more_inputs, "
+        "asked_target) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+        (job_id, request.name, request.digest, size, nodes, first, more, target),
     )
 
 
@@ -63,6 +76,19 @@ def update(db: Db, job_id: str, **values: object) -> None:
     sql.update(db, "models", job_id, by="job_id", **values)
 
 
+def add_findings(db: Db, job_id: str, result: RoundResult) -> None:
+    """What a round has learnt of the model. A check adds to what the extraction found."""
+    model = get(db, job_id)
+    found: dict[str, Sequence[str]] = {
+        "rewritten": result.rewritten,
+        "notes": result.model_notes,
+        "build_settings": result.build_settings,
+    }
+    for column, items in found.items():
+        merged = dict.fromkeys([*json.loads(getattr(model, column)), *items])
+        update(db, job_id, **{column: json.dumps(list(merged))})
+
+
 def place(db: Db, job_id: str, place: Place, target: str) -> None:
     update(db, job_id, queue=place.queue, target=target)
     # One log holds one device, so all the model's operators go there.
@@ -72,3 +98,24 @@ def place(db: Db, job_id: str, place: Place, target: str) -> None:
 def needed_files(db: Db) -> dict[str, int]:
     """The size of each, by its digest."""
     return dict(db.execute("SELECT digest, bytes FROM models WHERE stage != 'done'"))
+
+
+def rewritten_files(db: Db) -> set[str]:
+    """The digests of those to keep: of every open job, then the newest that fit."""
+    rows = db.execute(
+        "SELECT rewritten_digest, rewritten_bytes, finished_at "
+        "FROM models JOIN jobs ON id = job_id "
+        "WHERE rewritten_digest IS NOT NULL ORDER BY finished_at DESC NULLS FIRST"
+    ).fetchall()
+    kept: set[str] = set()
+    room, oldest = limits.REWRITTEN_MODEL_BYTES, time.time() - limits.REWRITTEN_MODEL_SECONDS
+    for digest, size, finished_at in rows:
+        if finished_at is not None and digest not in kept:
+            room -= size
+        if finished_at is None or (room >= 0 and finished_at > oldest):
+            kept.add(digest)
+    return kept
+
+
+def forget_rewritten(db: Db, digest: str) -> None:
+    db.execute("UPDATE models SET rewritten_digest = NULL WHERE rewritten_digest = ?", (digest,))

@@ -359,6 +359,17 @@ SELECT w.id, r.*, NULL FROM workloads w JOIN records r USING (task_id)
 WHERE status IN ('tuned', 'fallback')
 """
 
+_REWRITTEN_MODELS = """
+ALTER TABLE models ADD COLUMN more_inputs TEXT NOT NULL DEFAULT '[]';
+ALTER TABLE models ADD COLUMN more_checks TEXT NOT NULL DEFAULT '[]';
+ALTER TABLE models ADD COLUMN build_settings TEXT NOT NULL DEFAULT '[]';
+ALTER TABLE models ADD COLUMN notes TEXT NOT NULL DEFAULT '[]';
+ALTER TABLE models ADD COLUMN rewritten TEXT NOT NULL DEFAULT '[]';
+ALTER TABLE models ADD COLUMN rewritten_digest TEXT;
+ALTER TABLE models ADD COLUMN rewritten_bytes INTEGER;
+CREATE INDEX rewritten_models ON models (rewritten_digest) WHERE rewritten_digest IS NOT NULL
+"""
+
 MIGRATIONS = [
     _FIRST,
     _CONFIRM_SHAPES_AGAIN,
@@ -367,6 +378,7 @@ MIGRATIONS = [
     _NAMES_AND_QUEUES,
     _LOG_REVISIONS,
     _FREEZE_RESULTS,
+    _REWRITTEN_MODELS,
 ]
 
 

@@ -2,70 +2,93 @@
 
 from __future__ import annotations
 
-from typing import Any
+from pathlib import Path
+from typing import Any, Iterable
 
 import numpy as np
 import tvm
 from tvm import relay
 
-from tunehub_engines import comparison, reference
-from tunehub_engines.autotvm import onnx_import
+from tunehub_engines import comparison, onnx_files, onnx_runtime, reference
+from tunehub_engines.autotvm import llvm_faults, onnx_import
 from tunehub_engines.autotvm.model_builds import Build
-from tunehub_engines.protocol import Json, Refusal, Setup
+from tunehub_engines.protocol import Json, Setup
+
+_MOST_OF_THE_TIME = 0.5
+_CONVOLUTIONS = [f"conv{rank}d{form}" for rank in (1, 2, 3) for form in ("", "_transpose")]
+_HEAVY = [*_CONVOLUTIONS, "dense", "batch_matmul", "einsum"]
 
 
-def _read(path: str, shapes: Json) -> Any:
-    module = relay.transform.InferType()(onnx_import.read(path, shapes))
-    dynamic: set[str] = set()
+def _random_inputs(module: Any) -> dict[str, reference.Array]:
+    random = np.random.default_rng(0)
+    kinds = {variable.name_hint: variable.checked_type for variable in module["main"].params}
+    return {
+        n: reference.harmless_values(random, k.concrete_shape, k.dtype) for n, k in kinds.items()
+    }
 
-    def visit(node: Any) -> None:
-        if isinstance(node, relay.If):
-            dynamic.add("If")
-        elif isinstance(node, relay.Let):
-            dynamic.add("Loop")
-        elif isinstance(node, relay.Call) and relay.ty.is_dynamic(node.checked_type):
-            fixed_inputs = not any(relay.ty.is_dynamic(a.checked_type) for a in node.args)
-            if fixed_inputs and isinstance(node.op, tvm.ir.Op):
-                dynamic.add(node.op.name)
 
-    relay.analysis.post_order_visit(module["main"], visit)
-    if dynamic:
-        raise Refusal(
-            f"The model's shapes or its path depend on its data, at {', '.join(sorted(dynamic))}, "
-            "and relay.build takes only fixed ones. Cut that part off with "
-            "onnx.utils.extract_model, or give TuneHub the output of your own build."
-        )
-    return module
+def _outputs(executor: Any) -> list[reference.Array]:
+    return [executor.get_output(n).numpy() for n in range(executor.get_num_outputs())]
+
+
+def _template_note(module: Any, keys: Iterable[Any], share: float) -> list[str]:
+    """`share` is what the workloads take of one untuned run."""
+    used = {str(name).rpartition(".")[2] for name in relay.analysis.list_op_freqs(module)}
+    served = " ".join(key[0] for key in keys)
+    bare = [kind for kind in _HEAVY if kind in used and kind not in served]
+    if share >= _MOST_OF_THE_TIME and not bare:
+        return []
+    found = f"AutoTVM has no template on this target for {' or '.join(bare)}. " if bare else ""
+    if 0 < share < _MOST_OF_THE_TIME:
+        found += f"Operators with no template take {1 - share:.0%} of the model's untuned time. "
+    advice = "With --engine metaschedule, every kernel of a model is tuned."
+    if "conv1d" in bare:
+        advice += " Or export each Conv1d as a Conv2d of height 1, which has a template."
+    return [found + advice]
 
 
 def extract(setup: Setup, path: str, shapes: Json, target: str) -> Json:
-    """Each workload for which an untuned build warns, and its seconds in one run of the model."""
-    build = Build(_read(path, shapes), target, "", f"{path}.so")
+    """Each workload for which an untuned build warns, and its seconds in one run of the model.
+
+    A model that had to be rewritten is left in `{path}.rewritten`.
+    """
+    model = onnx_files.parse(path)
+    found = onnx_import.rewrite(model, target)
+    if found["rewritten"]:
+        Path(f"{path}.rewritten").write_bytes(model.SerializeToString())
+    module = onnx_import.read(model, shapes)
+    build = Build(module, target, "", f"{path}.so")
     device, ms = tvm.device(setup.kind, setup.index), 1 if setup.kind == "cpu" else 20
     try:
         seconds = build.seconds_by_workload(device, ms)
+        whole = build.start(device, _random_inputs(module)).module.time_evaluator
+        share = sum(seconds.values()) / whole("run", device, 1, 1, ms)().mean
+        found["notes"] += _template_note(module, seconds, share)
     except tvm.TVMError:
         # A GPU can refuse to launch a fallback, and then tuning is all the more needed.
         seconds = dict.fromkeys((workload for workload, _ in build.watch.used), 0.0)
-    return [{"key": workload, "seconds": spent} for workload, spent in seconds.items()]
+    extracted = [{"key": workload, "seconds": spent} for workload, spent in seconds.items()]
+    return {**found, "extracted": extracted, "build_settings": sorted(llvm_faults.needed)}
 
 
 def check(setup: Setup, path: str, shapes: Json, target: str, log: str) -> Json:
     """Build with the log and without, and compare what the two compute and how long they take."""
-    module, device = _read(path, shapes), tvm.device(setup.kind, setup.index)
+    model, device = onnx_files.parse(path), tvm.device(setup.kind, setup.index)
+    onnx_import.rewrite(model, target)
+    module = onnx_import.read(model, shapes)
     # With the log first, because TVM remembers the fallbacks that it has handed out.
     tuned = Build(module, target, log, f"{path}.tuned.so")
     untuned = Build(module, target, "", f"{path}.untuned.so")
-    random, kinds = (
-        np.random.default_rng(0),
-        {v.name_hint: v.checked_type for v in module["main"].params},
-    )
-    inputs = {
-        n: reference.harmless_values(random, k.concrete_shape, k.dtype) for n, k in kinds.items()
-    }
+    inputs = _random_inputs(module)
     executors = untuned.start(device, inputs), tuned.start(device, inputs)
-    half = any("float16" in dtype for dtype in untuned.dtypes)
-    results = [[e.get_output(n).numpy() for n in range(e.get_num_outputs())] for e in executors]
+    coarse = onnx_files.is_quantized(model) or any("float16" in kind for kind in untuned.dtypes)
+    results = [_outputs(executor) for executor in executors]
+
+    def run_untuned(variant: Any) -> list[reference.Array]:
+        onnx_import.rewrite(variant, target)
+        build = Build(onnx_import.read(variant, shapes), target, "", f"{path}.nodes.so")
+        return _outputs(build.start(device, inputs))
+
     timers = [
         e.module.time_evaluator("run", device, 1, 1, comparison.turn_ms(setup.kind))
         for e in executors
@@ -75,6 +98,8 @@ def check(setup: Setup, path: str, shapes: Json, target: str, log: str) -> Json:
         "untuned_warnings": len({workload for workload, _ in untuned.watch.used}),
         "layout_changes": tuned.layout_changes,
         "untuned_layout_changes": untuned.layout_changes,
-        **comparison.outputs(results[0], results[1], half),
+        "build_settings": sorted(llvm_faults.needed),
+        **comparison.outputs(results[0], results[1], coarse),
         **comparison.race(*timers),
+        **onnx_runtime.agreement(path, list(inputs.values()), results[1], coarse, run_untuned),
     }

@@ -10,9 +10,11 @@ from tvm import relay
 from tvm.relay.frontend import onnx as frontend
 
 from tunehub_engines import onnx_files
-from tunehub_engines.protocol import Json
+from tunehub_engines.autotvm import llvm_faults, onnx_rewriting
+from tunehub_engines.protocol import Json, Refusal
 
 _PIECE_NODES = 24
+ONLY_IN_METASCHEDULE = {"AffineGrid"}
 
 
 def is_fixed(kind: Any) -> bool:
@@ -73,12 +75,66 @@ class _PiecewiseGraph(frontend.GraphProto):  # type: ignore[misc]
         return list(relay.bind(together, used).fields)
 
 
-def read(path: str, shapes: Json) -> Any:
-    """The model as a Relay module, with its weights as constants."""
-    model = onnx_files.parse(path)
+def _known(model: Any) -> set[str]:
     versions = [entry.version for entry in model.opset_import if entry.domain in ("", "ai.onnx")]
-    known = frontend._get_convert_map(versions[0] if versions else 1)
-    onnx_files.check_operators(model, {*known, "Constant"})
+    return {*frontend._get_convert_map(versions[0] if versions else 1), "Constant"}
+
+
+def _int8_obstacle(target: str) -> str | None:
+    """Why a plain build's 8-bit products cannot be used on the target, and what would help."""
+    tvm_target, has = tvm.target.Target(target), tvm.target.codegen.target_has_features
+    if tvm_target.kind.name != "llvm" or not has("avx512bw", tvm_target):
+        return None
+    if not has("avx512vnni", tvm_target):
+        return "On AVX-512 without VNNI, TVM's int8 kernels saturate. A CPU with VNNI would help."
+    if llvm_faults.vnni_aborts():
+        return (
+            "With LLVM 22, TVM aborts on its int8 kernels for this CPU. If your TVM has an older "
+            "LLVM, give it as --python to keep int8."
+        )
+    return None
+
+
+def rewrite(model: Any, target: str) -> Json:
+    """Change the model into what TVM reads rightly. Says what was changed, and what that costs."""
+    obstacle = _int8_obstacle(target)
+    changed = onnx_rewriting.rewrite(model, _known(model), int8_works=not obstacle)
+    notes = onnx_files.dequantized_note(model)
+    if obstacle and (integer := [kind for kind in changed if kind.endswith("Integer")]):
+        notes.append(
+            f"The model is quantized, but its {' and '.join(integer)} nodes are rewritten to "
+            f"compute in float32, and are tuned as float32. {obstacle}"
+        )
+    return {"rewritten": changed, "notes": notes}
+
+
+def _refuse_dynamic(module: Any) -> None:
+    dynamic: set[str] = set()
+
+    def visit(node: Any) -> None:
+        if isinstance(node, relay.If):
+            dynamic.add("If")
+        elif isinstance(node, relay.Let):
+            dynamic.add("Loop")
+        elif isinstance(node, relay.Call) and relay.ty.is_dynamic(node.checked_type):
+            fixed_inputs = not any(relay.ty.is_dynamic(a.checked_type) for a in node.args)
+            if fixed_inputs and isinstance(node.op, tvm.ir.Op):
+                dynamic.add(node.op.name)
+
+    relay.analysis.post_order_visit(module["main"], visit)
+    if dynamic:
+        raise Refusal(
+            f"The model's shapes or its path depend on its data, at {', '.join(sorted(dynamic))}, "
+            "and relay.build takes only fixed ones. Cut that part off with "
+            "onnx.utils.extract_model, or give TuneHub the output of your own build."
+        )
+
+
+def read(model: Any, shapes: Json) -> Any:
+    """The model as a Relay module, with its weights as constants."""
+    onnx_files.check_operators(model, _known(model), "metaschedule", ONLY_IN_METASCHEDULE)
     frontend.GraphProto = _PiecewiseGraph
     module, _ = relay.frontend.from_onnx(model, shapes, freeze_params=True)
+    module = relay.transform.InferType()(module)
+    _refuse_dynamic(module)
     return module

@@ -14,7 +14,7 @@ import tvm
 from tvm import relax
 from tvm.s_tir import meta_schedule as ms
 
-from tunehub_engines import comparison, linking, onnx_files, reference
+from tunehub_engines import comparison, linking, onnx_files, onnx_runtime, reference
 from tunehub_engines.metaschedule import candidates, functions, sketches, targets
 from tunehub_engines.protocol import Json, Refusal, Setup
 from tunehub_engines.runners.offsets import on_device
@@ -22,13 +22,21 @@ from tunehub_engines.runners.offsets import on_device
 _NAME_CHARACTERS = 100
 # One disturbance must not make a short kernel look like a model's most costly one.
 _MOST_TIMINGS, _TIMING_SECONDS = 5, 0.2
+ONLY_IN_AUTOTVM = {
+    *("Bernoulli", "Celu", "ConvInteger", "DFT", "GRU", "LSTM", "RNN", "ReverseSequence"),
+    *("QAttention", "QGemm", "QLinearAdd", "QLinearAveragePool", "QLinearConcat", "QLinearConv"),
+    *("QLinearGlobalAveragePool", "QLinearLeakyRelu", "QLinearMatMul", "QLinearMul"),
+    *("QLinearSigmoid", "QLinearSoftmax", "RandomNormal", "RandomNormalLike", "RandomUniform"),
+    *("RandomUniformLike", "NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss"),
+}
+"""ONNX operators that Relay imports and Relax does not."""
 
 
-def _read(path: str, shapes: Json) -> Any:
-    model = onnx_files.parse(path)
+def _read(model: Any, shapes: Json) -> Any:
     from tvm.relax.frontend.onnx import onnx_frontend  # it needs onnx, as `parse` has said
 
-    onnx_files.check_operators(model, {*onnx_frontend._get_convert_map(), "Constant", "If"})
+    known = {*onnx_frontend._get_convert_map(), "Constant", "If"}
+    onnx_files.check_operators(model, known, "autotvm", ONLY_IN_AUTOTVM)
     return onnx_frontend.from_onnx(model, shape_dict=shapes)
 
 
@@ -70,8 +78,8 @@ def _untuned_seconds(module: Any, target: Any, device: Any, path: str) -> float:
 def extract(setup: Setup, path: str, shapes: Json, target: str) -> Json:
     """Each kernel for which an untuned build warns, and its seconds in one run of the model."""
     tvm_target, device = targets.parse(target), tvm.device(setup.kind, setup.index)
-    found = []
-    for number, task in enumerate(_tasks(_read(path, shapes), tvm_target)):
+    model, found = onnx_files.parse(path), []
+    for number, task in enumerate(_tasks(_read(model, shapes), tvm_target)):
         # On a GPU, TVM brings finished kernels of its own for a few operators, such as cumsum.
         if task.dispatched[0]["main"].attrs.get("tirx.is_scheduled"):
             continue
@@ -84,7 +92,7 @@ def extract(setup: Setup, path: str, shapes: Json, target: str) -> Json:
             # A GPU can refuse a default schedule, and then tuning is all the more needed.
             seconds = 0
         found.append({**kernel, "seconds": seconds * int(task.weight)})
-    return found
+    return {"extracted": found, "notes": onnx_files.dequantized_note(model)}
 
 
 def _start(module: Any, database: Any, target: Any, device: Any, path: str) -> Any:
@@ -103,7 +111,8 @@ def _arrays(result: Any) -> list[reference.Array]:
 def check(setup: Setup, path: str, shapes: Json, target: str, log: Json) -> Json:
     """Build with the database and without, and compare the outputs and the times."""
     tvm_target, device = targets.parse(target), tvm.device(setup.kind, setup.index)
-    module = _read(path, shapes)
+    model = onnx_files.parse(path)
+    module = _read(model, shapes)
     with tempfile.TemporaryDirectory() as folder:
         for name, text in log.items():
             (Path(folder) / Path(name).name).write_text(text)
@@ -115,14 +124,19 @@ def check(setup: Setup, path: str, shapes: Json, target: str, log: Json) -> Json
         _start(module, database, tvm_target, device, f"{path}.tuned.so"),
     ]
     random = np.random.default_rng(0)
-    inputs = [
-        on_device(
-            reference.harmless_values(random, tuple(map(int, v.ty.shape)), str(v.ty.dtype)), device
-        )
+    values = [
+        reference.harmless_values(random, tuple(map(int, v.ty.shape)), str(v.ty.dtype))
         for v in module["main"].params
     ]
+    inputs = [on_device(array, device) for array in values]
     untuned, tuned = (_arrays(machine["main"](*inputs)) for machine in machines)
-    half = any("float16" in kernel.script() for kernel in kernels)
+    coarse = onnx_files.is_quantized(model) or any("float16" in k.script() for k in kernels)
+
+    def run_untuned(variant: Any) -> list[reference.Array]:
+        empty, library = ms.database.MemoryDatabase(), f"{path}.nodes.so"
+        machine = _start(_read(variant, shapes), empty, tvm_target, device, library)
+        return _arrays(machine["main"](*inputs))
+
     timers = [
         m.time_evaluator("main", device, 1, 1, comparison.turn_ms(setup.kind)) for m in machines
     ]
@@ -132,6 +146,7 @@ def check(setup: Setup, path: str, shapes: Json, target: str, log: Json) -> Json
         # A record schedules a kernel, and never changes a layout.
         "layout_changes": 0,
         "untuned_layout_changes": 0,
-        **comparison.outputs(untuned, tuned, half),
+        **comparison.outputs(untuned, tuned, coarse),
         **comparison.race(*(functools.partial(timer, *inputs) for timer in timers)),
+        **onnx_runtime.agreement(path, values, tuned, coarse, run_untuned),
     }

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from tunehub_core import limits
+from tunehub_core.input_shapes import Shapes
 from tunehub_core.rounds import ModelRound, RoundResult
 from tunehub_engines.protocol import EngineCalls
 from tunehub_worker import hardware
@@ -46,22 +47,48 @@ def _explained(error: ChildError) -> ChildError:
     return Refused(f"TVM failed on it: {str(error).rstrip('.')}. {advice}")
 
 
+def _weighed_alike(sizes: list[list[Any]]) -> list[Any]:
+    """The workloads of all sizes. Each size counts as the first, or a large one took the budget."""
+    totals = [sum(item["seconds"] for item in workloads) for workloads in sizes]
+    return [
+        item | {"seconds": item["seconds"] * totals[0] / (total or 1)}
+        for workloads, total in zip(sizes, totals, strict=True)
+        for item in workloads
+    ]
+
+
 def run(spec: ModelRound, runner: Runner, link: Link, watchdog: Watchdog) -> RoundResult:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "model.onnx"
         if not link.fetch_model(spec.id, path):
             raise Stopped
         runner.prove()  # or a busy device would give every workload the same share of the budget
-        model = str(path), spec.inputs, hardware.build_target(runner.device, spec.target)
-        child, limit = runner.engine.fork(), limits.MODEL_ROUND_SECONDS
-        try:
+        target = hardware.build_target(runner.device, spec.target)
+
+        def ask(shapes: Shapes) -> Any:
+            """In a new process, as TVM remembers the fallbacks that it has handed out."""
+            child, limit = runner.engine.fork(), limits.MODEL_ROUND_SECONDS
             if spec.kind == "extract":
-                child.send(limit, EngineCalls.extract_model, *model)
-                return RoundResult(extracted=_answer(child, watchdog))
-            child.send(limit, EngineCalls.check_model, *model, spec.log)
-            return RoundResult(check=_answer(child, watchdog))
+                child.send(limit, EngineCalls.extract_model, str(path), shapes, target)
+            else:
+                child.send(limit, EngineCalls.check_model, str(path), shapes, target, spec.log)
+            return _answer(child, watchdog)
+
+        try:
+            answers = [ask(shapes) for shapes in (spec.inputs, *spec.more_inputs)]
         except Refused:
             raise
         except ChildError as error:
             runner.prove_after(error)
             raise _explained(error) from None
+        settings = sorted({name for each in answers for name in each.get("build_settings", [])})
+        if spec.kind == "check":
+            return RoundResult(check=answers[0], more_checks=answers[1:], build_settings=settings)
+        if rewritten := answers[0].get("rewritten", []):
+            link.send_rewritten(spec.id, Path(f"{path}.rewritten"))
+        return RoundResult(
+            extracted=_weighed_alike([answer["extracted"] for answer in answers]),
+            rewritten=rewritten,
+            model_notes=answers[0]["notes"],
+            build_settings=settings,
+        )

@@ -82,8 +82,9 @@ async def submit_model(
 ) -> Job:
     """Tune the operators of an ONNX model, and check the log with the whole model.
 
-    The body is the file, of up to 2 GiB and with its weights inside. The job has no workloads
-    until a worker has extracted them. The file is removed when the job ends.
+    The body is the file, or a tar archive of it and then the files of its weights, of up to
+    2 GiB. The job has no workloads until a worker has extracted them. The file is removed when
+    the job ends.
     """
     with scheduler.database.read() as db:
         folder = model_files.folder(db)
