@@ -203,3 +203,17 @@ def test_an_unfit_folder_is_named_with_its_remedy(cluster, variable, options, wo
 
     assert done.returncode == 1
     assert words in " ".join((done.stdout + done.stderr).split())
+
+
+def test_a_read_only_home_needs_only_a_cache_elsewhere(cluster, toolchain):
+    home, cache = cluster.folder / "home", toolchain("opencl").folder.parents[1]
+    env = {k: v for k, v in cluster.env.items() if k not in ("XDG_CACHE_HOME", "POCL_CACHE_DIR")}
+
+    done = subprocess.run(
+        [*disks.mounted(home, "ro"), *TUNEHUB, "doctor", "--target", "opencl"],
+        env=env | {"HOME": str(home), "TUNEHUB_CACHE_DIR": str(cache)},
+        capture_output=True,
+        text=True,
+    )
+
+    assert done.returncode == 0, done.stdout + done.stderr

@@ -109,6 +109,7 @@ def rewritten(function, wanted):
         "crash_run": lambda: call("abort"),
         "hang_run": lambda: call("sleep", 3600),
         "suspend_run": lambda: call("system", SUSPEND_ONCE),
+        "long": lambda: call("system", f"echo >> {FOLDER}/long_runs; sleep 0.3"),
         "slow": lambda: call("usleep", 3000),
     }
     body = [call("getpid") if "skip" in wanted else function.body]

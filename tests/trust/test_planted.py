@@ -80,6 +80,18 @@ def test_a_candidate_that_crashes_or_hangs_costs_one_trial(planted):
     assert job.state == "succeeded"
 
 
+def test_a_long_kernel_is_run_only_a_few_times(planted):
+    cluster, plants = planted
+    plants.set("long", "long long long")
+
+    job = cluster.tune(new_layer(), trials=2)
+
+    assert (job.state, job.workloads[0].status) == ("succeeded", "fallback")
+    assert job.workloads[0].best_ms >= 300
+    # Twice and once in the search, and the fallback once in its check. A stall may repeat a step.
+    assert 6 <= (cluster.folder / "plants" / "long_runs").read_text().count("\n") <= 12
+
+
 def test_an_impossible_time_is_a_failed_trial(planted):
     cluster, plants = planted
     plants.set("trial:skip")

@@ -67,6 +67,8 @@ class Toolchain:
         hidden = ("TUNEHUB_", "PYTHON", "TVM_LIBRARY_PATH")
         prefixes = hidden if self.addons else hidden[:1]
         inherited = {k: v for k, v in os.environ.items() if not k.startswith(prefixes)}
+        # Importing TVM makes this folder, by default in a home that may be read-only.
+        inherited.setdefault("TEST_DATA_ROOT_PATH", tempfile.gettempdir())
         if not _can_cache_at_home():
             inherited["XDG_CACHE_HOME"] = tempfile.gettempdir()  # PoCL cannot compile without one
         return inherited | {"TOPHUB_LOCATION": "NONE", "OPENBLAS_NUM_THREADS": "1"}

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 import socket
 import time
 from collections.abc import Callable
@@ -32,6 +33,7 @@ PATIENT_SECONDS = 300.0
 _START_SECONDS = 900
 _FORK_SECONDS = 10
 _CLOSE_SECONDS = 2
+_UNWRITABLE = re.compile("Read-only file system|Permission denied|No space left")
 
 
 class Engine:
@@ -69,7 +71,10 @@ class Engine:
         except BaseException as error:
             server.kill()
             if isinstance(error, ChildError):
-                raise ToolchainError(f"TVM in {self.command[0]} cannot be used: {error}") from None
+                cause = f"TVM in {self.command[0]} cannot be used: {error}"
+                if self.toolchain.addons and _UNWRITABLE.search(cause):
+                    cause += ". Set TUNEHUB_CACHE_DIR to a folder that you can write to."
+                raise ToolchainError(cause) from None
             raise
         self._server = server
         return server
