@@ -65,27 +65,42 @@ def _has_the_keyboard() -> bool:
     return False
 
 
-def _wait(child: "subprocess.Popen[bytes]") -> tuple[int, bool]:
+def _start(command: list[str], folder: Path) -> "subprocess.Popen[bytes]":
+    path = os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")]))
+    try:
+        # It keeps what make or a shell has opened for it, such as a job server's pipes.
+        return subprocess.Popen(command, env=os.environ | {"PYTHONPATH": path}, close_fds=False)
+    except OSError as error:
+        raise InputError(
+            f"Cannot run {command[0]}: {error.strerror}. "
+            "Give the whole command, as in `tunehub run -- python build.py`."
+        ) from None
+
+
+def _run_to_its_end(command: list[str], folder: Path) -> tuple[int, bool]:
     """Its status, and whether we were told to end meanwhile."""
-    received = set()
+    received: set[int] = set()
+    child = None
 
     def pass_on(number: int, _: object) -> None:
         received.add(number)
         # A terminal sends these to the command too, which must not get them twice.
-        if number not in (signal.SIGINT, signal.SIGQUIT) or not _has_the_keyboard():
+        if child and (number not in (signal.SIGINT, signal.SIGQUIT) or not _has_the_keyboard()):
             child.send_signal(number)
 
     numbers = [signal.Signals[name] for name in _PASSED_ON]
     heeded = [number for number in numbers if signal.getsignal(number) != signal.SIG_IGN]
     before = {number: signal.signal(number, pass_on) for number in heeded}
     try:
+        child = _start(command, folder)
+        for early in [*received]:
+            child.send_signal(early)
         status = child.wait()
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
-    return status if status >= 0 else 128 - status, bool(
-        received - {signal.SIGUSR1, signal.SIGUSR2}
-    )
+    told_to_end = bool(received - {signal.SIGUSR1, signal.SIGUSR2})
+    return status if status >= 0 else 128 - status, told_to_end
 
 
 def run(command: list[str], log_for: Callable[[str], str]) -> Outcome:
@@ -93,18 +108,7 @@ def run(command: list[str], log_for: Callable[[str], str]) -> Outcome:
     with tempfile.TemporaryDirectory(prefix="tunehub-", ignore_cleanup_errors=True) as name:
         folder = Path(name)
         _copy_hook(folder)
-        path = os.pathsep.join(filter(None, [name, os.environ.get("PYTHONPATH")]))
         with _serving(folder / hook.SOCKET, log_for):
-            try:
-                # It keeps what make or a shell has opened for it, such as a job server's pipes.
-                child = subprocess.Popen(
-                    command, env=os.environ | {"PYTHONPATH": path}, close_fds=False
-                )
-            except OSError as error:
-                raise InputError(
-                    f"Cannot run {command[0]}: {error.strerror}. "
-                    "Give the whole command, as in `tunehub run -- python build.py`."
-                ) from None
-            status, interrupted = _wait(child)
+            status, interrupted = _run_to_its_end(command, folder)
         hooked, fallbacks = (folder / hook.STARTED).exists(), (folder / hook.FALLBACKS).read_text()
         return Outcome(status, interrupted, hooked, fallbacks)

@@ -49,10 +49,17 @@ log = lambda: autotvm.apply_history_best("ours.log")
 ways = {
     "apply": [lambda: tunehub.apply("llvm")],
     "submit": [lambda: tunehub.apply(tvm.target.Target("llvm"), submit=True)],
+    "strict": [lambda: tunehub.apply("llvm", strict=True)],
     "log": [log],
     "nested": [lambda: autotvm.tophub.context("llvm"), log],
 }
-print(json.dumps([build(*ways[way]) for way in sys.argv[1:]]))
+def attempt(way):
+    try:
+        return build(*ways[way])
+    except tunehub.TuneHubError as error:
+        return str(error)
+
+print(json.dumps([attempt(way) for way in sys.argv[1:]]))
 """
 OURS, TOPHUBS, UNTUNED = [PACK, 2], [PACK, 8], [PACK, "fallback"]
 
@@ -104,12 +111,16 @@ def test_the_shared_log_comes_first_then_tophub_and_the_rest_is_submitted(cluste
     assert workload.operator == tunehub.Dense(input=(4, 32), weight=(40, 32))
 
     cluster.close()
-    (cached,), said = build("submit")
+    (cached, strict), said = build("submit", "strict")
+    assert ["(40, 32)" in strict, "(24, 32)" in strict] == [True, False]
     assert cached == applied
     assert "uses the cached log" in said
     assert "was not submitted" in said
 
-    (bare,), said = build("apply", TUNEHUB_CACHE_DIR="empty", TOPHUB_LOCATION="NONE")
+    (bare, strict), said = build(
+        "apply", "strict", TUNEHUB_CACHE_DIR="empty", TOPHUB_LOCATION="NONE"
+    )
+    assert "no cached log" in strict
     assert bare == [UNTUNED] * 3
     assert "There is no cached log" in said
 

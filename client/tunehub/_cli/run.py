@@ -118,7 +118,7 @@ def _write(logs: dict[str, SharedLog], output: Path) -> None:
 
 def run(
     command: Annotated[
-        list[str], typer.Argument(metavar="-- COMMAND...", help="Such as: -- python build.py")
+        list[str], typer.Argument(metavar="COMMAND", help="After --, such as: python build.py")
     ],
     check: Annotated[
         bool, typer.Option("--check", help="Tune nothing, and exit with 1 if anything fell back.")

@@ -47,7 +47,7 @@ _LANDMARKS: list[tuple[str, Form | str]] = [
     (_wrapped("Tuning record is not found for primfunc"), Form.METASCHEDULE),
     (_wrapped("Cannot find workload:"), Form.METASCHEDULE),
     (_wrapped("Cannot find tuned schedules for"), Form.AUTO_SCHEDULER),
-    (r"\{'i': ?\[\[", Form.AUTO_SCHEDULER),
+    (_wrapped("{'i':[["), Form.AUTO_SCHEDULER),
     (r"\{'i(?:nput)?': ?\['", Form.LOG),
     (_wrapped("NHWC layout is not optimized for x86"), Form.NHWC_ON_X86),
     (_wrapped("is not optimized for"), Form.NO_TEMPLATE),
