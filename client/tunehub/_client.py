@@ -71,6 +71,8 @@ class Client:
         trials: int | None = None,
         time_limit: float | None = None,
         engine: str = "autotvm",
+        name: str | None = None,
+        priority: int = 0,
         idempotency_key: str | None = None,
     ) -> Job:
         """Start tuning operators, layers such as "dense:128x768,768x768", or what TVM printed."""
@@ -83,6 +85,8 @@ class Client:
             trials=trials,
             time_limit=time_limit,
             engine=engine,
+            name=name,
+            priority=priority,
         )
         return self._submit(request, idempotency_key)
 
@@ -96,6 +100,8 @@ class Client:
         trials: int | None = None,
         time_limit: float | None = None,
         engine: str = "autotvm",
+        name: str | None = None,
+        priority: int = 0,
         idempotency_key: str | None = None,
     ) -> Job:
         """Upload an ONNX model, tune its operators, and check the log with the whole model.
@@ -104,6 +110,7 @@ class Client:
         """
         shapes = _models.shape_texts(Path(path), input_shapes) if input_shapes else []
         options = {"target": target, "device": device, "trials": trials, "time_limit": time_limit}
+        options |= {"name": name, "priority": priority}
         return _models.upload(
             self._connection, Path(path), shapes, idempotency_key, engine=engine, **options
         )
@@ -116,11 +123,22 @@ class Client:
     def job(self, job_id: str) -> Job:
         return self._connection.fetch(Job, "GET", _path("jobs", job_id))
 
-    def jobs(self) -> Iterator[JobSummary]:
-        """Every job, the newest first, fetched page by page as you iterate."""
+    def jobs(
+        self,
+        *,
+        name: str | None = None,
+        state: str | None = None,
+        device: str | None = None,
+        engine: str | None = None,
+    ) -> Iterator[JobSummary]:
+        """The jobs that match, the newest first, fetched page by page as you iterate.
+
+        `name` is a part of the job's name, its model's or an operator's.
+        """
+        only = {"name": name, "state": state, "device": device, "engine": engine}
         before: str | None = None
         while True:
-            query = {"before": before}
+            query = {"before": before, **only}
             page = self._connection.fetch(Page[JobSummary], "GET", "/v1/jobs", query=query)
             yield from page.items
             if not (before := page.next):

@@ -124,7 +124,7 @@ def upload(
     """`input_shapes` are texts such as `data=1x3x224x224`, and `options` those of any job."""
     name = "".join(c if c.isprintable() else "?" for c in path.name)[:_NAME_CHARACTERS]
     try:
-        query = ModelOptions(name=name, input_shape=list(input_shapes), **options)
+        query = ModelOptions(file_name=name, input_shape=list(input_shapes), **options)
     except ValidationError as error:
         raise InputError(f"{describe_invalid(error.errors())}.") from None
     with _as_sent(path) as file:

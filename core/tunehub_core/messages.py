@@ -25,6 +25,9 @@ _LABEL_CHARACTERS = 200
 _SLOWER = 1.03
 
 
+_Name = Annotated[str, Field(max_length=_LABEL_CHARACTERS)]
+
+
 class JobOptions(BaseModel):
     """How to tune, apart from what."""
 
@@ -46,6 +49,10 @@ class JobOptions(BaseModel):
         None, description="Seconds for the whole job, from when a worker first takes it."
     )
     engine: Engine = Field("autotvm", description="`metaschedule` is for the current apache-tvm.")
+    name: _Name | None = Field(None, description="To know the job by. It need not be unique.")
+    priority: int = Field(
+        0, ge=-100, le=100, description="A free worker goes to the job with the highest."
+    )
 
 
 class ModelOptions(JobOptions):
@@ -57,7 +64,18 @@ class ModelOptions(JobOptions):
         description="`INPUT=1x3x224x224` or `DIMENSION=8`, for what the model leaves open. Repeat "
         "an input, or write `DIMENSION=1,8`, to tune several sizes into one log.",
     )
-    name: str = Field("model.onnx", max_length=_LABEL_CHARACTERS, description="Only for display.")
+    file_name: _Name | None = Field(None, description="Only for display. By default, `name`.")
+
+
+class JobFilter(BaseModel):
+    """Which jobs to list."""
+
+    state: JobState | None = None
+    engine: Engine | None = None
+    device: str | None = None
+    name: str | None = Field(
+        None, description="A part of the job's name, its model's or an operator's, in any case."
+    )
 
 
 def _printable_target(text: str) -> str:
@@ -188,8 +206,12 @@ class Model(BaseModel):
 
 class JobSummary(BaseModel):
     id: str
+    name: str | None = None
+    subject: str = Field("", description="Its model's name, or else its first workload's label.")
     state: JobState
+    priority: int = 0
     engine: str
+    devices: list[str] = Field([], description="Empty until it has one.")
     trials: int | None
     time_limit: float | None
     created_at: datetime

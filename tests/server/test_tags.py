@@ -26,6 +26,13 @@ def test_a_304_is_given_only_while_the_log_is_the_same(cluster):
     assert has_changed()
     worker.finish(cluster.client, cluster.client.submit(["dense:4x8,8x8"], trials=1))
     assert has_changed()
+    # The log of a target also has the key as an older TVM printed it.
+    ((key,),) = cluster.query("SELECT key FROM templates")
+    path += "?target=llvm"
+    has_changed()
+    cluster.change(f"""UPDATE workloads SET names = '[[{key}, ["older"]]]'""")
+    cluster.change("UPDATE workloads SET task_id = task_id")  # as when it is placed
+    assert has_changed()
     for table in ("records", "imported"):
         cluster.change(f"DELETE FROM {table}")
         assert has_changed()

@@ -1,14 +1,15 @@
 """`tunehub jobs`, `status`, `wait` and `cancel`."""
 
 from itertools import islice
-from typing import Annotated
+from typing import Annotated, get_args
 
 import typer
+from rich.table import Table
 
 from tunehub._cli import options, report
 from tunehub._cli.console import print_json, print_table, stdout, table
 from tunehub_core.errors import TuneHubError
-from tunehub_core.messages import Job
+from tunehub_core.messages import Job, JobState, JobSummary
 
 JobId = Annotated[str, typer.Argument(metavar="JOB", help="The job's id.")]
 
@@ -20,23 +21,54 @@ def _show(job: Job, json: bool) -> None:
         report.print_job(job)
 
 
+def _what(job: JobSummary) -> str:
+    is_model = job.subject.lower().endswith(".onnx")
+    more = f" and {job.total - 1} more" if job.total > 1 and not is_model else ""
+    # It is another user's text, which must not steer this terminal.
+    return "".join(c if c.isprintable() else " " for c in job.name or job.subject + more)
+
+
+def _listing(found: list[JobSummary]) -> Table:
+    prioritised = any(job.priority for job in found)
+    headers = ["Job", "Name", "Device", "Engine", "State", "Resolved>", "Submitted"]
+    listing = table(*headers, *["Priority>"] * prioritised)
+    listing.columns[0].no_wrap = True  # so that an id can be copied
+    for job in found:
+        listing.add_row(
+            job.id,
+            _what(job),
+            ", ".join(job.devices),
+            job.engine,
+            job.state,
+            f"{job.resolved} of {job.total}",
+            f"{job.created_at.astimezone():%Y-%m-%d %H:%M}",
+            *[str(job.priority)] * prioritised,
+        )
+    return listing
+
+
 def jobs(
+    name: Annotated[
+        str | None, typer.Option(help="A part of the job's name, its model's or an operator's.")
+    ] = None,
+    state: Annotated[str | None, typer.Option(help=f"{', '.join(get_args(JobState))}.")] = None,
+    device: options.Device = None,
+    engine: Annotated[str | None, typer.Option(help="autotvm or metaschedule.")] = None,
     limit: Annotated[int, typer.Option(min=1, max=10**9, help="How many to list.")] = 20,
     server: options.Server = None,
     data_dir: options.DataDir = None,
     json: options.Json = False,
 ) -> None:
     """List jobs, the newest first."""
+    only = {"name": name, "state": state, "device": device, "engine": engine}
     with options.connect(server, data_dir) as client:
-        found = list(islice(client.jobs(), limit))
-    listing = table("Job", "State", "Resolved>", "Submitted")
-    for job in found:
-        submitted = f"{job.created_at.astimezone():%Y-%m-%d %H:%M}"
-        listing.add_row(job.id, job.state, f"{job.resolved} of {job.total}", submitted)
+        found = list(islice(client.jobs(**only), limit))
     if json:
         print_json({"items": found})
     elif found:
-        print_table(listing)
+        print_table(_listing(found))
+    elif any(only.values()):
+        stdout.print("No job matches. `tunehub jobs` alone lists them all.")
     else:
         stdout.print("There are no jobs yet. Start one with `tunehub tune`.")
 

@@ -134,6 +134,10 @@ def tune(
         float | None, typer.Option(metavar="SECONDS", help="For the whole job.")
     ] = None,
     engine: options.Engine = None,
+    name: Annotated[str | None, typer.Option(help="To know the job by in `tunehub jobs`.")] = None,
+    priority: Annotated[
+        int, typer.Option(min=-100, max=100, help="A free worker goes to the job with the highest.")
+    ] = 0,
     server: options.Server = None,
     data_dir: options.DataDir = None,
     python: options.Python = None,
@@ -160,6 +164,8 @@ def tune(
         trials=trials,
         time_limit=time,
         engine=engine,
+        name=name,
+        priority=priority,
     )
     submit = partial(_submit, arguments=inputs, shapes=shapes or [])
     with _submitted(settings, request, python, submit) as (client, job, keep_running):

@@ -15,6 +15,8 @@ const resolved = ({ resolved, total }) =>
 
 const COLUMNS = [
   ["Job", (job) => jobLink(job.id), "lead"],
+  ["Name", (job) => job.name || job.subject, "wide"],
+  ["Device", (job) => job.devices.join(", ")],
   ["State", (job) => badge(job.state)],
   ["Resolved", resolved],
   ["Trials each", (job) => (job.trials ? count(job.trials) : "automatic"), "number"],

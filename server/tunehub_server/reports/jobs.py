@@ -2,12 +2,12 @@
 
 import json
 
-from tunehub_core.messages import RESOLVED, Job, JobSummary, Model, Page, Workload
+from tunehub_core.messages import RESOLVED, Job, JobFilter, JobSummary, Model, Page, Workload
 from tunehub_server.errors import StoreDamaged
 from tunehub_server.scheduling import placement
 from tunehub_server.scheduling.reviews import MOST_LAG_SECONDS
 from tunehub_server.scheduling.scheduler import Scheduler
-from tunehub_server.store import devices, jobs, models, records, tasks, trials, workloads
+from tunehub_server.store import devices, jobs, listing, models, records, tasks, trials, workloads
 from tunehub_server.store.database import Db
 from tunehub_server.store.jobs import JobRow
 from tunehub_server.store.workloads import WorkloadRow
@@ -15,7 +15,13 @@ from tunehub_server.store.workloads import WorkloadRow
 
 def _summary(db: Db, job: JobRow) -> JobSummary:
     resolved = [status in RESOLVED for status in workloads.statuses(db, job.id)]
-    return JobSummary(**job._asdict(), total=len(resolved), resolved=sum(resolved))
+    return JobSummary(
+        **job._asdict(),
+        subject=listing.subject(db, job.id),
+        devices=listing.devices(db, job),
+        total=len(resolved),
+        resolved=sum(resolved),
+    )
 
 
 def _workload(db: Db, row: WorkloadRow) -> Workload:
@@ -85,8 +91,8 @@ def job(db: Db, job_id: str, scheduler: Scheduler) -> Job:
     )
 
 
-def job_page(db: Db, before: str | None, limit: int) -> Page[JobSummary]:
+def job_page(db: Db, before: str | None, limit: int, only: JobFilter) -> Page[JobSummary]:
     """The newest first."""
-    rows = jobs.newest(db, before, limit + 1)
+    rows = listing.newest(db, before, limit + 1, only)
     items = [_summary(db, row) for row in rows[:limit]]
     return Page(items=items, next=items[-1].id if len(rows) > limit else None)

@@ -65,12 +65,6 @@ def with_work_on(db: Db, queue: str) -> list[JobRow]:
     return sql.select(db, JobRow, _WITH_WORK, queue)
 
 
-def newest(db: Db, before: str | None, limit: int) -> list[JobRow]:
-    number = get(db, before).number if before else 2**62
-    source = "FROM jobs WHERE number < ? ORDER BY number DESC LIMIT ?"
-    return sql.select(db, JobRow, source, number, limit)
-
-
 def _digest(request: JobOptions) -> str:
     return digest(request.model_dump(exclude_defaults=True))
 

@@ -48,11 +48,12 @@ def add(
     db: Db, job_id: str, request: ModelRequest, size: int, nodes: int, shapes: list[Shapes]
 ) -> None:
     target = None if request.target is None else str(parse_target(request.target))
+    name = request.file_name or request.name or "model.onnx"
     first, more = json.dumps(shapes[0]), json.dumps(shapes[1:])
     db.execute(
         "INSERT INTO models (job_id, name, digest, bytes, nodes, inputs, more_inputs, "
         "asked_target) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-        (job_id, request.name, request.digest, size, nodes, first, more, target),
+        (job_id, name, request.digest, size, nodes, first, more, target),
     )
 
 

@@ -264,9 +264,10 @@ CREATE INDEX open_workloads ON workloads (task_id, job_id) WHERE open
 """
 
 
-def _revise_log(table: str, event: str, device: str) -> str:
+def _revise_log(table: str, event: str, device: str, when: str = "") -> str:
     return f"""
-    CREATE TRIGGER revise_log_{table}_{event.lower()} AFTER {event} ON {table} BEGIN
+    CREATE TRIGGER revise_log_{table}_{event.split()[0].lower()} AFTER {event} ON {table} {when}
+    BEGIN
         INSERT INTO log_revisions VALUES ({device}, 1)
         ON CONFLICT (device) DO UPDATE SET revision = revision + 1;
     END;"""
@@ -370,6 +371,18 @@ ALTER TABLE models ADD COLUMN rewritten_bytes INTEGER;
 CREATE INDEX rewritten_models ON models (rewritten_digest) WHERE rewritten_digest IS NOT NULL
 """
 
+# A shared log also spells its keys as builds have printed them.
+_LOG_REVISIONS_FOR_KEYS = "".join(
+    _revise_log(
+        "workloads",
+        event,
+        f"(SELECT device FROM tasks WHERE id = {row}.task_id)",
+        f"WHEN {row}.task_id NOTNULL AND EXISTS "
+        "(SELECT 1 FROM json_each(old.names) WHERE json_type(value, '$[1]') = 'array')",
+    )
+    for event, row in [("UPDATE OF task_id, names", "new"), ("DELETE", "old")]
+)
+
 MIGRATIONS = [
     _FIRST,
     _CONFIRM_SHAPES_AGAIN,
@@ -379,6 +392,7 @@ MIGRATIONS = [
     _LOG_REVISIONS,
     _FREEZE_RESULTS,
     _REWRITTEN_MODELS,
+    _LOG_REVISIONS_FOR_KEYS,
 ]
 
 

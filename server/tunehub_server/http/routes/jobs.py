@@ -4,11 +4,19 @@ import re
 from typing import Annotated
 
 from fastapi import APIRouter, Header, Query, Request, Response
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
 from starlette.concurrency import run_in_threadpool
 
 from tunehub_core.errors import InputError, describe_invalid
-from tunehub_core.messages import Job, JobOptions, JobRequest, JobSummary, ModelOptions, Page
+from tunehub_core.messages import (
+    Job,
+    JobFilter,
+    JobOptions,
+    JobRequest,
+    JobSummary,
+    ModelOptions,
+    Page,
+)
 from tunehub_server.http import uploads
 from tunehub_server.http.gate import is_text, json_as_utf8
 from tunehub_server.http.problems import NOT_SENT_AS_JSON, documented
@@ -96,15 +104,16 @@ async def submit_model(
     return await run_in_threadpool(get_job, scheduler, job_id)
 
 
+class _Listing(JobFilter):
+    before: str | None = Field(None, description="The `next` of the previous page.")
+    limit: int = Field(50, ge=1, le=500)
+
+
 @router.get("/jobs", responses=documented(404))
-def list_jobs(
-    scheduler: TheScheduler,
-    before: Annotated[str | None, Query(description="The `next` of the previous page.")] = None,
-    limit: Annotated[int, Query(ge=1, le=500)] = 50,
-) -> Page[JobSummary]:
+def list_jobs(scheduler: TheScheduler, query: Annotated[_Listing, Query()]) -> Page[JobSummary]:
     """Jobs, the newest first."""
     with scheduler.database.read() as db:
-        return jobs.job_page(db, before, limit)
+        return jobs.job_page(db, query.before, query.limit, query)
 
 
 @router.get("/jobs/{job_id}", responses=documented(404))
