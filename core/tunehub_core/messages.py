@@ -241,7 +241,7 @@ class WorkerStatus(BaseModel):
     id: str
     device: str
     engines: dict[str, str] = Field(description="The TVM version of each engine that it serves.")
-    state: Literal["idle", "busy", "lost"]
+    state: Literal["idle", "busy", "sick", "lost"]
     job: str | None
     operator: str | None
     trials_per_minute: int

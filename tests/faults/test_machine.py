@@ -11,6 +11,7 @@ from tests.faults import disks, family
 from tests.faults.relay import Relay
 from tests.support.processes import TUNEHUB, Cluster, until
 from tests.trust.plants import Plants, new_layer, stored_trials
+from tunehub_server.scheduling.fleet import Fleet
 
 LIMIT_SECONDS = 6
 # A verification's time limit is minutes, and has no setting.
@@ -64,6 +65,7 @@ def status(hub):
 
 def await_sickness(hub, job):
     until(lambda: "which is sick" in (hub.client.job(job.id).waiting_for or ""))
+    assert status(hub).state == "sick"
 
 
 def verify_again(hub, layer):
@@ -136,6 +138,17 @@ def test_a_suspend_is_no_timeout(hub):
     hub.plants.release()
 
     assert outcomes(hub, job) == ["ok"] * 2
+
+
+def test_a_server_that_was_suspended_takes_no_round_away(monkeypatch):
+    fleet, now = Fleet(lease_seconds=12), time.monotonic()
+
+    def lost_at(seconds):
+        with monkeypatch.context() as patch:
+            patch.setattr(time, "monotonic", lambda: now + seconds)
+            return fleet.lost_rounds(["round"])
+
+    assert [lost_at(seconds) for seconds in (0, 60, 65, 70)] == [[], [], [], ["round"]]
 
 
 def test_a_time_that_spans_a_suspend_is_taken_again(hub):
