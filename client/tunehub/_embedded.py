@@ -86,6 +86,7 @@ class Stack:
             self._server.revive()
             time.sleep(POLL_SECONDS)
         while alive := [worker for worker in self._workers if worker[1].poll() is None]:
+            self._server.check_store()
             known = self._server.workers() or {}
             devices = [device for id_, device in known.items() if id_ not in self._earlier]
             if len(devices) >= len(alive):

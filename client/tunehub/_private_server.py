@@ -127,6 +127,12 @@ class PrivateServer:
         except ServerUnavailable:
             return None
 
+    def check_store(self) -> None:
+        """A worker that cannot join a damaged store would go on trying."""
+        with contextlib.suppress(ServerUnavailable):
+            if not self.client._connection.request("GET", "/healthz").json()["store"]:
+                raise ChildGaveUp
+
     def own(self, job_id: str) -> None:
         """The job is cancelled if this command ends before it."""
         print(job_id, file=self._jobs, flush=True)

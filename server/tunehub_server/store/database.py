@@ -38,13 +38,15 @@ def lacks_room(error: Exception) -> bool:
 
 
 def _is_damage(error: Exception) -> bool:
-    return _code(error).startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB"))
+    # SQLite does not look inside a text, so Python is the first to notice a spoilt one.
+    garbled = isinstance(error, sqlite3.OperationalError) and "decode to UTF-8" in str(error)
+    return garbled or _code(error).startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB"))
 
 
 def _damaged(path: Path, finding: object) -> StoreDamaged:
     return StoreDamaged(
-        f"The store {path} is damaged ({finding}). Keep that file, and start from a backup in "
-        "another --data-dir, or from an empty one."
+        f"The store {path} is damaged ({finding!s:.80}). Keep that file, and start from a backup "
+        "in another --data-dir, or from an empty one."
     )
 
 
