@@ -149,6 +149,18 @@ _Milliseconds = Annotated[float, Field(ge=1e-9, le=1e12)]
 BuildSetting = Literal["disable_cse", "vnni_bytes"]
 
 
+class KernelTime(BaseModel):
+    """What some kernels take of one run of the model, timed in their places."""
+
+    label: str = Field(max_length=_LABEL_CHARACTERS)
+    kind: Literal["operator", "conversion", "fixed"] = Field(
+        description="A workload, the changes of layout, or a kernel that no log can change."
+    )
+    calls: int = Field(0, description="With the log.")
+    untuned_ms: _Amount = 0
+    tuned_ms: _Amount = 0
+
+
 class ModelCheck(BaseModel):
     """The whole model, built with the job's log and without, and run on one random input."""
 
@@ -161,6 +173,7 @@ class ModelCheck(BaseModel):
     tuned_ms: _Milliseconds
     layout_changes: int = Field(description="Kernels that change a tensor's layout, with the log.")
     untuned_layout_changes: int
+    kernels: list[KernelTime] = Field([], description="Where the time goes, the longest first.")
     matches_onnxruntime: bool | None = Field(
         None, description="Whether the build with the log does. Null if that was not checked."
     )

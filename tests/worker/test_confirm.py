@@ -23,8 +23,10 @@ def decide(seconds, error=None):
         SimpleNamespace(
             task=SimpleNamespace(templates=TEMPLATES),
             trials=[Trial(candidate=PUBLISHED, outcome="ok", seconds=seconds)],
+            blocks=None,
             records=[Record(candidate=PUBLISHED, seconds=seconds, checks=[], is_fallback=False)],
-        )
+        ),
+        lambda _: 0,
     )
     finalists = [
         Finalist(verdict.fallback, failure=Exception("not a record")),

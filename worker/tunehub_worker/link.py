@@ -18,9 +18,7 @@ logger = logging.getLogger(__name__)
 _RETRY_SECONDS = 0.5
 _NOT_FOUND, _CONFLICT, _SERVER_FAULT = 404, 409, 500
 _UNACCEPTABLE = (400, 413, 422)
-_ANY_ROUND: TypeAdapter[rounds.Round | rounds.ModelRound] = TypeAdapter(
-    rounds.Round | rounds.ModelRound
-)
+_ANY_ROUND: TypeAdapter[rounds.AnyRound] = TypeAdapter(rounds.AnyRound)
 
 
 class Link:
@@ -78,7 +76,7 @@ class Link:
     def leave(self) -> None:
         self._connection.request("DELETE", f"/v1/work/workers/{self.hello.id}")
 
-    def claim(self, round_id: str) -> rounds.Round | rounds.ModelRound | None:
+    def claim(self, round_id: str) -> rounds.AnyRound | None:
         reply = self._for_round(round_id, "claim", rounds.Claim(worker=self.hello.id))
         return _ANY_ROUND.validate_json(reply) if reply else None
 

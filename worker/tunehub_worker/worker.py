@@ -20,8 +20,10 @@ from tunehub._logging import log_context
 from tunehub_core.errors import TuneHubError
 from tunehub_core.rounds import (
     HEARTBEAT_SECONDS,
+    AnyRound,
     Heartbeat,
     Hello,
+    LayoutRound,
     ModelRound,
     Round,
     RoundKind,
@@ -33,7 +35,7 @@ from tunehub_worker.processes.children import ChildError, Crashed, Refused
 from tunehub_worker.processes.searcher import Searcher
 from tunehub_worker.processes.watchdog import Stopped, Watchdog
 from tunehub_worker.round_queue import RoundWorker
-from tunehub_worker.rounds import confirm, model, plan, search
+from tunehub_worker.rounds import confirm, layout, model, plan, search
 from tunehub_worker.rounds.context import Context
 from tunehub_worker.runner import DeviceUnavailable
 from tunehub_worker.scratch import Scratch, ScratchError
@@ -123,9 +125,11 @@ class Worker:
             # The heartbeats must go on, or the server would take the round away.
             self._last_error = f"Cannot touch {self._health_file}: {error.strerror}."
 
-    def _perform(self, spec: Round | ModelRound) -> RoundResult:
+    def _perform(self, spec: AnyRound) -> RoundResult:
         if isinstance(spec, ModelRound):
             return model.run(spec, self._runners.of(spec.engine), self._link, self._watchdog)
+        if isinstance(spec, LayoutRound):
+            return layout.run(spec, self._runners.of(spec.engine), self._watchdog)
         runner = self._runners.of(spec.task.engine)
         with tempfile.TemporaryDirectory() as folder:
             context = Context(
@@ -138,7 +142,9 @@ class Worker:
                 Path(folder),
             )
             with contextlib.closing(context):
-                return _ROUNDS[spec.kind](context)
+                result = _ROUNDS[spec.kind](context)
+            result.conversions = context.conversions.measured
+            return result
 
     def _examine(self) -> None:
         """Learn whether the machine is sick, with no round's files or processes in the way."""
@@ -169,7 +175,7 @@ class Worker:
             with contextlib.suppress(Stopped):
                 self._examine()
 
-    def _failed(self, spec: Round | ModelRound, error: Exception) -> RoundResult:
+    def _failed(self, spec: AnyRound, error: Exception) -> RoundResult:
         """A sick worker hands the round back, so that its faults do not count against the task."""
         if not isinstance(error, Refused):
             self._examine()
@@ -186,7 +192,7 @@ class Worker:
         )
         return RoundResult(error=self._last_error, permanent=settled or isinstance(error, Refused))
 
-    def _result_of(self, spec: Round | ModelRound) -> RoundResult:
+    def _result_of(self, spec: AnyRound) -> RoundResult:
         try:
             return self._perform(spec)
         except Stopped:
@@ -206,7 +212,9 @@ class Worker:
         self._round = round_id
         task = spec.task if isinstance(spec, Round) else None
         with log_context(job=spec.job, **({"task": task.id} if task else {})):
-            logger.info("%s %s", spec.kind.capitalize(), task.operator.label if task else "a model")
+            logger.info(
+                "%s %s", spec.kind.capitalize(), task.operator.label if task else "a whole job"
+            )
             try:
                 result = self._result_of(spec)
             except Stopped:

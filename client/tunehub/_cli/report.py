@@ -11,11 +11,17 @@ from rich.text import Text
 
 from tunehub._cli.console import print_table, stderr, stdout, table
 from tunehub_core.input_shapes import spell_all
-from tunehub_core.messages import RESOLVED, Job, Model, ModelCheck, Workload
+from tunehub_core.messages import RESOLVED, Job, KernelTime, Model, ModelCheck, Workload
 from tunehub_core.operators import Kernel
 
 _LOG_LINE_SECONDS = 15
 _SPARE_ROWS = 4
+_KERNELS_SHOWN = 5
+_KERNEL_KINDS = {
+    "operator": "Tuned operators",
+    "conversion": "Changes of layout",
+    "fixed": "Kernels that no log can change",
+}
 _STAGES = {
     "extracting": " Extracting the model's workloads.",
     "checking": " Building the whole model with the log.",
@@ -87,6 +93,18 @@ def _against_onnxruntime(check: ModelCheck) -> str:
     return "It differs from ONNX Runtime."
 
 
+def _where_the_time_goes(kernels: list[KernelTime]) -> Table:
+    rows = table("In the model", "Calls>", "Untuned>", "Tuned>")
+    for kind, words in _KERNEL_KINDS.items():
+        own = [kernel for kernel in kernels if kernel.kind == kind]
+        groups = [(words, own)] if own else []
+        groups += [(f"  {k.label}", [k]) for k in own[:_KERNELS_SHOWN] if kind != "conversion"]
+        for label, group in groups:
+            calls, untuned = sum(k.calls for k in group), sum(k.untuned_ms for k in group)
+            rows.add_row(label, str(calls), _ms(untuned), _ms(sum(k.tuned_ms for k in group)))
+    return rows
+
+
 def _print_model(model: Model) -> None:
     if model.rewritten:
         stdout.print(
@@ -95,6 +113,8 @@ def _print_model(model: Model) -> None:
         )
     sizes, checks = [model.inputs, *model.more_inputs], [model.check, *model.more_checks]
     for shapes, check in zip(sizes, filter(None, checks), strict=False):
+        if check.kernels:
+            print_table(_where_the_time_goes(check.kernels))
         size = f" at {spell_all(shapes)}" if model.more_inputs else ""
         stdout.print(
             f"{model.name}{size}: {_ms(check.untuned_ms)} untuned, {_ms(check.tuned_ms)} tuned "

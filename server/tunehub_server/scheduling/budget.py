@@ -42,11 +42,16 @@ def _scale(share: float) -> float:
     return min(max(share, _LEAST_SHARE), _MOST_SHARE)
 
 
-def trials_left(task: TaskRow, job: JobRow, share: float = 1.0) -> int:
-    """`share` is the operator's part of a model's time, where 1 is the average operator's."""
+def trials_left(task: TaskRow, job: JobRow, share: float = 1.0, wished: int | None = None) -> int:
+    """`share` is the operator's part of a model's time, where 1 is the average operator's.
+
+    A count of trials that is `wished` for takes the place of the default budget.
+    """
     default, scale = _default(task), _scale(share)
     plateau = max(task.gained_at + default.patience * scale, default.fewest * scale)
     goal = math.ceil(job.trials * scale if job.trials else min(plateau, default.most * scale))
+    if wished is not None:
+        goal = min(goal, wished) if job.trials else wished
     if task.exhausted or task.dropped > _DROPPED_PER_TRIAL * (goal + 4):
         return 0
     return max(goal - task.trials, 0)

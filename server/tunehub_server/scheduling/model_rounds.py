@@ -11,9 +11,10 @@ from tunehub_core.rounds import ModelRound, ModelRoundKind, RoundResult
 from tunehub_core.targets import parse_target
 from tunehub_server.exports import selection
 from tunehub_server.exports.by_engine import EXPORTS
+from tunehub_server.intake.layouts import add_extracted
 from tunehub_server.intake.models import read_extracted
 from tunehub_server.intake.requests import leave_to_library
-from tunehub_server.scheduling import placement
+from tunehub_server.scheduling import placement, retreats
 from tunehub_server.store import devices, jobs, model_files, models, tasks, workloads
 from tunehub_server.store.database import Db
 from tunehub_server.store.jobs import JobRow
@@ -133,10 +134,12 @@ def apply(db: Db, round_: RoundRow, result: RoundResult) -> None:
     if result.error:
         fail(db, job_id, result.error, result.permanent)
     elif round_.kind == "check" and result.check:
+        checks = [result.check, *result.more_checks]
+        if retreats.choose_again(db, job_id, checks):
+            return
         more = json.dumps([check.model_dump() for check in result.more_checks])
         models.update(db, job_id, checked=result.check.model_dump_json(), more_checks=more)
         models.add_findings(db, job_id, result)
-        checks = [result.check, *result.more_checks]
         jobs.end_model(db, job_id, _problems_at_any_size(models.get(db, job_id), checks))
     elif round_.kind == "extract" and result.extracted is not None:
         try:
@@ -150,6 +153,7 @@ def apply(db: Db, round_: RoundRow, result: RoundResult) -> None:
         for workload in found:
             leave_to_library(workload, models.get(db, job_id).asked_target)
         workloads.add(db, job_id, found)
+        add_extracted(db, job_id, found, result.model_layers)
         models.add_findings(db, job_id, result)
         seconds = time.time() - (round_.claimed_at or time.time())
         models.update(db, job_id, stage="tuning", failures=0, extraction_seconds=seconds)

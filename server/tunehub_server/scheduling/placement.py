@@ -9,7 +9,7 @@ from tunehub_core.operators import Kernel, TemplateCall
 from tunehub_core.operators.backends import fits, why_unfit
 from tunehub_core.targets import Target, parse_target
 from tunehub_core.trials import DEFAULT_ENGINE
-from tunehub_server.scheduling import budget
+from tunehub_server.scheduling import budget, layout_rounds
 from tunehub_server.store import jobs, tasks, workloads
 from tunehub_server.store.database import Db
 from tunehub_server.store.devices import Place
@@ -52,6 +52,7 @@ def assign_tasks(
     parsed, task_ids = parse_target(asked) if asked else None, []
     for place in fitting(job, parsed, places, live):
         target = str(place.device.tuning_target(parsed))
+        layout_rounds.repeat_earlier(db, job, place, target, asked)
         rows = (
             workloads.unplaced(db, job.id, asked)
             if live[place.queue]

@@ -3,8 +3,19 @@
 import time
 
 from tunehub_core.rounds import Round, RoundResult
+from tunehub_server.scheduling import layout_rounds
 from tunehub_server.scheduling.planner import Planner
-from tunehub_server.store import jobs, records, rounds, seeds, tasks, trials, withdrawals, workloads
+from tunehub_server.store import (
+    jobs,
+    layouts,
+    records,
+    rounds,
+    seeds,
+    tasks,
+    trials,
+    withdrawals,
+    workloads,
+)
 from tunehub_server.store.database import Db
 from tunehub_server.store.rounds import RoundRow
 
@@ -19,6 +30,7 @@ def begin(db: Db, round_: RoundRow, task_id: int, planner: Planner) -> Round:
     job, task = jobs.get(db, round_.job_id), tasks.get(db, task_id)
     cursor = trials.last_id(db, task.id)
     rounds.set_cursor(db, round_.id, cursor)
+    wish = (layer := layouts.layer(db, job.id, task.id)) and layer.wished()
     return Round(
         id=round_.id,
         kind=round_.kind,
@@ -26,14 +38,18 @@ def begin(db: Db, round_: RoundRow, task_id: int, planner: Planner) -> Round:
         task=tasks.describe(db, task),
         seconds=planner.search_seconds(job, task),
         cursor=cursor,
+        seeds=wish.configs if wish else [],
         records=records.of_task(db, task.id),
+        blocks=wish.blocks if wish else None,
+        names_its_configs=bool(wish and wish.configs),
+        conversions=layouts.conversions(db, task.id),
     )
 
 
 def with_history(db: Db, spec: Round) -> list[bytes]:
     """The whole round as JSON, in pieces. It reads much, so keep it off the event loop."""
     task = tasks.get(db, spec.task.id)
-    if spec.kind == "search" and task.trials < _SEEDED_TRIALS:
+    if spec.kind == "search" and not spec.seeds and task.trials < _SEEDED_TRIALS:
         spec.seeds = seeds.for_task(db, task)
     rest = spec.model_dump_json(exclude={"trials"}).encode().removeprefix(b"{")
     return [b'{"trials":', *trials.as_json(db, task.id, spec.cursor), b"," + rest]
@@ -56,7 +72,11 @@ def apply(db: Db, round_: RoundRow, task_id: int, result: RoundResult) -> None:
         tasks.store_plan(db, task_id, result.templates, result.plan_seconds)
     if result.records:
         records.publish(db, task_id, result.records, result.fallback_seconds, round_.cursor)
+        records.keep_fallback(db, task_id, result.fallback)
+    layouts.add_conversions(db, task_id, result.conversions)
     tasks.note_round(db, task_id, result)
+    if result.records:
+        layout_rounds.take_records(db, round_.job_id, tasks.get(db, task_id), result)
     if round_.kind == "search" and round_.claimed_at:
         workloads.add_search_time(db, task_id, time.time() - round_.claimed_at)
     if result.error:

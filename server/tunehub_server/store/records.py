@@ -81,6 +81,16 @@ def of_task(db: Db, task_id: int) -> list[Record]:
     return read(db, "FROM records WHERE task_id = ?", task_id)
 
 
+def fallback(db: Db, task_id: int) -> Record | None:
+    """TVM's own config as it was last verified, whether or not that is published."""
+    text = sql.value(db, "SELECT fallback_record FROM tasks WHERE id = ?", task_id)
+    return Record.model_validate_json(text) if text else None
+
+
+def keep_fallback(db: Db, task_id: int, record: Record | None) -> None:
+    sql.update(db, "tasks", task_id, fallback_record=record and record.model_dump_json())
+
+
 def publish(db: Db, task_id: int, new: list[Record], fallback: float | None, cursor: int) -> None:
     """Replace all the task's records, as only times that were taken together can be compared."""
     db.execute("DELETE FROM records WHERE task_id = ?", (task_id,))

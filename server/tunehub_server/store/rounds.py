@@ -2,14 +2,14 @@
 
 import secrets
 import time
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from tunehub_core.rounds import ModelRoundKind, RoundKind
 from tunehub_server.errors import Conflict, NotFound
 from tunehub_server.store import sql
 from tunehub_server.store.database import Db
 
-Kind = RoundKind | ModelRoundKind
+Kind = RoundKind | ModelRoundKind | Literal["layout"]
 
 
 class RoundRow(NamedTuple):
@@ -18,7 +18,7 @@ class RoundRow(NamedTuple):
     queue: str
     job_id: str
     task_id: int | None
-    """None for a round on the job's whole model."""
+    """None for a round on the job's whole model, or on its layouts."""
     created_at: float
     worker: str | None = None
     claimed_at: float | None = None

@@ -383,6 +383,43 @@ _LOG_REVISIONS_FOR_KEYS = "".join(
     for event, row in [("UPDATE OF task_id, names", "new"), ("DELETE", "old")]
 )
 
+# Convolutions' records had been charged a constant for their conversions, which was far too little
+# for small kernels. They stay, and the next job for one races it again with measured conversions.
+_LAYOUTS = """
+CREATE TABLE layout_choices (
+    job_id TEXT PRIMARY KEY REFERENCES jobs (id) ON DELETE CASCADE,
+    graph TEXT NOT NULL,
+    digest TEXT NOT NULL,                    -- of the graph, its operators and the budget
+    passes INTEGER NOT NULL DEFAULT 0,
+    is_final INTEGER NOT NULL DEFAULT 0,
+    failures INTEGER NOT NULL DEFAULT 0,
+    conversions TEXT NOT NULL DEFAULT '[]'
+);
+CREATE INDEX layout_choices_alike ON layout_choices (digest);
+
+CREATE TABLE layers (
+    workload_id INTEGER PRIMARY KEY REFERENCES workloads ON DELETE CASCADE,
+    position INTEGER NOT NULL,
+    wish TEXT,
+    goal INTEGER
+);
+
+ALTER TABLE tasks ADD COLUMN conversions TEXT NOT NULL DEFAULT '[]';
+ALTER TABLE tasks ADD COLUMN fallback_record TEXT;
+ALTER TABLE models ADD COLUMN retreats INTEGER NOT NULL DEFAULT 0;
+
+UPDATE tasks SET confirmed_trial = NULL WHERE id IN (
+    SELECT task_id FROM records JOIN templates USING (task_id)
+    WHERE name = template AND name LIKE '%NCHWc%' AND (
+        json_extract(candidate, '$.config[0][2][#-1]'),
+        json_extract(candidate, '$.config[1][2][#-1]')
+    ) != (
+        json_extract(description, '$.fallback[0][2][#-1]'),
+        json_extract(description, '$.fallback[1][2][#-1]')
+    )
+)
+"""
+
 MIGRATIONS = [
     _FIRST,
     _CONFIRM_SHAPES_AGAIN,
@@ -393,6 +430,7 @@ MIGRATIONS = [
     _FREEZE_RESULTS,
     _REWRITTEN_MODELS,
     _LOG_REVISIONS_FOR_KEYS,
+    _LAYOUTS,
 ]
 
 

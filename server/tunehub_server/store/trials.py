@@ -45,6 +45,11 @@ def rows_since(db: Db, task_id: int, cursor: int) -> Iterator[TrialRow]:
     return sql.stream(db, TrialRow, source, task_id, cursor)
 
 
+def fastest(db: Db, task_id: int, limit: int) -> list[Trial]:
+    source = "FROM trials WHERE task_id = ? ORDER BY seconds NULLS LAST LIMIT ?"
+    return [row.as_trial() for row in sql.stream(db, TrialRow, source, task_id, limit)]
+
+
 def counted_since(db: Db, task_id: int | None, cursor: int, limit: int) -> list[TrialRow]:
     """Those that count against the budget, so not the configs that were dropped."""
     source = "FROM trials WHERE task_id = ? AND id > ? AND outcome IS NOT 'invalid'"

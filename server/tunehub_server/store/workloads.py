@@ -68,6 +68,11 @@ def add(db: Db, job_id: str, new: Iterable[NewWorkload]) -> None:
         sql.insert(db, "workloads", job_id=job_id, status=status, **values)
 
 
+def get(db: Db, workload_id: int) -> WorkloadRow:
+    (row,) = sql.select(db, WorkloadRow, "FROM workloads WHERE id = ?", workload_id)
+    return row
+
+
 def of_job(db: Db, job_id: str) -> list[WorkloadRow]:
     return sql.select(db, WorkloadRow, "FROM workloads WHERE job_id = ? ORDER BY id", job_id)
 
@@ -121,6 +126,10 @@ def set_task(db: Db, workload_id: int, task: tasks.TaskRow) -> None:
     sql.update(
         db, "workloads", workload_id, task_id=task.id, queue=task.queue, trials_before=task.trials
     )
+
+
+def set_reason(db: Db, workload_id: int, reason: str) -> None:
+    sql.update(db, "workloads", workload_id, reason=reason)
 
 
 def set_names(db: Db, workload_id: int, names: Names) -> None:

@@ -5,8 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 import tvm
-from tvm import autotvm
+from tvm import autotvm, te, topi
 from tvm.autotvm.task.space import ConfigEntity
+from tvm.autotvm.task.task import TASK_TABLE, deserialize_args
 
 from tunehub_engines import linking, programs
 from tunehub_engines.autotvm import templates
@@ -37,6 +38,18 @@ def _skipped_stages(schedule: Any) -> list[Any]:
     ]
 
 
+def _as_in_a_model(operator: Json, key: Json, target: Any) -> tuple[Any, list[Any]]:
+    """A CPU's blocked convolution gets a bias and an activation, which change its best tiles."""
+    is_blocked = operator["op"] == "conv2d" and "NCHWc." in key[0] and target.kind.name == "llvm"
+    if not is_blocked:
+        return templates.instantiate(key)
+    template = TASK_TABLE[key[0]]
+    sums = template.fcompute(*deserialize_args(templates.as_workload(key[1:])))
+    bias = te.placeholder((1, sums.shape[1], 1, 1, sums.shape[4]), sums.dtype)
+    output = topi.nn.relu(topi.add(sums, bias))
+    return template.fschedule([output]), [*template._get_inputs(sums), bias, output]
+
+
 def build(operator: Json, key: Json, config: Json, target: str, limits: Json, path: str) -> Program:
     entity = ConfigEntity.from_json_dict({"index": -1, "code_hash": None, "entity": config})
     tvm_target = tvm.target.Target(target)
@@ -46,7 +59,7 @@ def build(operator: Json, key: Json, config: Json, target: str, limits: Json, pa
     autotvm.GLOBAL_SCOPE.in_tuning = True
     with tvm_target, tvm.transform.PassContext(config={"tir.add_lower_pass": passes}):
         with autotvm.task.ApplyConfig(entity):
-            schedule, arguments = templates.instantiate(key)
+            schedule, arguments = _as_in_a_model(operator, key, tvm_target)
         # As arguments these hold our values. A GPU would otherwise time whatever its memory held.
         skipped = _skipped_stages(schedule) if tvm_target.kind.name != "llvm" else []
         arguments = [*(op.output(0) for op in skipped), *arguments]

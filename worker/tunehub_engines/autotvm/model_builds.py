@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import json
-from collections import Counter
 from typing import Any
 
-import numpy as np
 import tvm
 from tvm import autotvm, relay
 from tvm.contrib import graph_executor
 
 from tunehub_engines import linking, reference
 from tunehub_engines.autotvm import llvm_faults, templates
+from tunehub_engines.autotvm.kernel_times import KernelTimer
 from tunehub_engines.protocol import Json
 
 
@@ -24,6 +23,8 @@ class _Watch(templates.Watch):
         super().__init__()
         self._kind, self._seen = target.kind.name, 0
         self.workload_of: dict[str, Any] = {}
+        self.before_layouts: Any = None
+        """The module as it is when Relay comes to choose its layouts."""
 
     def query(self, target: Any, workload: Any) -> Any:
         # A GPU build folds its constants on the host.
@@ -38,7 +39,9 @@ class _Watch(templates.Watch):
             self._seen = len(self.used)
             return function
 
-        def before_pass(_: Any, __: Any, info: Any) -> None:
+        def before_pass(_: Any, module: Any, info: Any) -> None:
+            if info.name == "AlterOpLayout" and self.before_layouts is None:
+                self.before_layouts = tvm.IRModule({"main": module["main"]})
             # What was looked up until now served to choose layouts, and is no function's own.
             if info.name == "FuseOps":
                 self._seen = len(self.used)
@@ -82,17 +85,14 @@ class Build:
         executor.run()
         return executor
 
-    def seconds_by_workload(self, device: Any, ms: int) -> dict[Any, float]:
-        """What each workload takes of one run, with all its calls and what is fused to it."""
-        graph, totals = self._graph, dict.fromkeys((w for w, _ in self.watch.used), 0.0)
-        first, shapes, dtypes = graph["node_row_ptr"], graph["attrs"]["shape"][1], self.dtypes
-        calls = Counter(step["attrs"]["func_name"] for step in self._steps)
-        for number, node in enumerate(graph["nodes"]):
-            name = node.get("attrs", {}).get("func_name")
-            if name in self.watch.workload_of and name in calls:
-                tensors = [first[source] + output for source, output, _ in node["inputs"]]
-                tensors += range(first[number], first[number + 1])
-                arrays = [tvm.nd.array(np.ones(shapes[n], dtypes[n]), device) for n in tensors]
-                timed = self._library.time_evaluator(name, device, 1, 5, ms)(*arrays)
-                totals[self.watch.workload_of[name]] += min(timed.results) * calls.pop(name)
-        return totals
+    def kernel_timer(self, device: Any, inputs: dict[str, reference.Array]) -> KernelTimer:
+        values = {**inputs, **self._factory.get_params()}
+        return KernelTimer(self._graph, self._library, values, device)
+
+    def kernels(self, device: Any, inputs: dict[str, reference.Array]) -> list[Json]:
+        """Each call of one run: its function, the workload that it is built around, its seconds."""
+        timer = self.kernel_timer(device, inputs)
+        return [
+            {"function": name, "key": self.watch.workload_of.get(name), "seconds": seconds}
+            for name, seconds in zip(timer.functions, timer.seconds())
+        ]

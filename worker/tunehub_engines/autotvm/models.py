@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from pathlib import Path
 from typing import Any, Iterable
 
@@ -10,7 +11,7 @@ import tvm
 from tvm import relay
 
 from tunehub_engines import comparison, onnx_files, onnx_runtime, reference
-from tunehub_engines.autotvm import llvm_faults, onnx_import
+from tunehub_engines.autotvm import layout_graph, llvm_faults, onnx_import
 from tunehub_engines.autotvm.model_builds import Build
 from tunehub_engines.protocol import Json, Setup
 
@@ -58,15 +59,16 @@ def extract(setup: Setup, path: str, shapes: Json, target: str) -> Json:
         Path(f"{path}.rewritten").write_bytes(model.SerializeToString())
     module = onnx_import.read(model, shapes)
     build = Build(module, target, "", f"{path}.so")
-    device, ms = tvm.device(setup.kind, setup.index), 1 if setup.kind == "cpu" else 20
-    try:
-        seconds = build.seconds_by_workload(device, ms)
-        whole = build.start(device, _random_inputs(module)).module.time_evaluator
-        share = sum(seconds.values()) / whole("run", device, 1, 1, ms)().mean
+    seconds = dict.fromkeys((workload for workload, _ in build.watch.used), 0.0)
+    # A GPU can refuse to launch a fallback, and then tuning is all the more needed.
+    with contextlib.suppress(tvm.TVMError):
+        calls = build.kernels(tvm.device(setup.kind, setup.index), _random_inputs(module))
+        for call in (call for call in calls if call["key"]):
+            seconds[call["key"]] += call["seconds"]
+        share = sum(seconds.values()) / (sum(call["seconds"] for call in calls) or 1)
         found["notes"] += _template_note(module, seconds, share)
-    except tvm.TVMError:
-        # A GPU can refuse to launch a fallback, and then tuning is all the more needed.
-        seconds = dict.fromkeys((workload for workload, _ in build.watch.used), 0.0)
+    if build.watch.before_layouts is not None:
+        found["layers"] = layout_graph.read(build.watch.before_layouts)
     extracted = [{"key": workload, "seconds": spent} for workload, spent in seconds.items()]
     return {**found, "extracted": extracted, "build_settings": sorted(llvm_faults.needed)}
 
@@ -101,5 +103,6 @@ def check(setup: Setup, path: str, shapes: Json, target: str, log: str) -> Json:
         "build_settings": sorted(llvm_faults.needed),
         **comparison.outputs(results[0], results[1], coarse),
         **comparison.race(*timers),
+        "calls": [build.kernels(device, inputs) for build in (untuned, tuned)],
         **onnx_runtime.agreement(path, list(inputs.values()), results[1], coarse, run_untuned),
     }

@@ -1,11 +1,13 @@
 """What a round has to work with."""
 
+import functools
 import itertools
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from tunehub_core.rounds import Round
 from tunehub_worker import hardware
+from tunehub_worker.layouts.conversions import Conversions
 from tunehub_worker.link import Link
 from tunehub_worker.processes.children import Child
 from tunehub_worker.processes.engine import PATIENT_SECONDS
@@ -43,6 +45,10 @@ class Context:
         """The limit on work that should be sound, and that may compute the whole operator."""
         flop = max(template.flop for template in self.round.task.templates)
         return PATIENT_SECONDS + flop / _SLOWEST_FLOPS
+
+    @functools.cached_property
+    def conversions(self) -> Conversions:
+        return Conversions(self.round.conversions, self.runner, self.target, self.folder)
 
     def fork(self) -> Child:
         """A child of the engine that ends with the round, if not before."""

@@ -19,6 +19,7 @@ from tunehub_worker.processes.children import (
     wait_for_any,
 )
 from tunehub_worker.processes.watchdog import Stopped, Watchdog
+from tunehub_worker.rounds import model_times
 from tunehub_worker.runner import Runner
 
 _POLL_SECONDS = 0.1
@@ -83,11 +84,14 @@ def run(spec: ModelRound, runner: Runner, link: Link, watchdog: Watchdog) -> Rou
             raise _explained(error) from None
         settings = sorted({name for each in answers for name in each.get("build_settings", [])})
         if spec.kind == "check":
+            for answer in answers:
+                answer["kernels"] = model_times.compared(*answer.pop("calls", ([], [])))
             return RoundResult(check=answers[0], more_checks=answers[1:], build_settings=settings)
         if rewritten := answers[0].get("rewritten", []):
             link.send_rewritten(spec.id, Path(f"{path}.rewritten"))
         return RoundResult(
             extracted=_weighed_alike([answer["extracted"] for answer in answers]),
+            model_layers=[answer["layers"] for answer in answers if "layers" in answer],
             rewritten=rewritten,
             model_notes=answers[0]["notes"],
             build_settings=settings,

@@ -9,6 +9,7 @@ from tunehub_core.rounds import Reservation, RoundResult
 from tunehub_core.trials import Candidate, Outcome, Trial
 from tunehub_engines.protocol import EngineCalls, Program, bytes_of
 from tunehub_worker import hardware
+from tunehub_worker.layouts.neighbours import Neighbours
 from tunehub_worker.processes.children import (
     Child,
     ChildError,
@@ -44,6 +45,11 @@ class _Search:
         self._trials = {trial.candidate.id: trial for trial in context.round.trials}
         self._fallback = Space(self._task.templates[0]).fallback()
         self._cursor = context.round.cursor
+        self._in_a_hurry = context.round.seconds < _SHORT_ROUND_SECONDS
+        neighbours = Neighbours(self._task, context.conversions, context.round.blocks)
+        if not (self._in_a_hurry or context.round.names_its_configs):
+            neighbours.measure_typical()
+        self._charges = neighbours.charges()
         self._deadline = time.monotonic() + context.round.seconds
         self._hardware = hardware.for_search(self._runner.description, self._task.target)
         self._elsewhere: list[Candidate] = []
@@ -117,7 +123,8 @@ class _Search:
             hardware=self._hardware,
             count=max(self._context.builders, _SMALLEST_BATCH),
             random_seed=self._context.searcher.seed,
-            in_a_hurry=self._context.round.seconds < _SHORT_ROUND_SECONDS,
+            charges=self._charges,
+            in_a_hurry=self._in_a_hurry,
         )
 
     def _take_proposal(self, child: Child) -> None:

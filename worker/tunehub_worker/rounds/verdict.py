@@ -1,11 +1,12 @@
 """Decides what a confirm round publishes and rejects, once its finalists are verified and timed."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from tunehub_core.layouts.blocks import blocks_of
 from tunehub_core.rounds import Rejection, Round, RoundResult
 from tunehub_core.trials import Candidate, Record
 from tunehub_engines.protocol import BuiltRecord
-from tunehub_worker.search import layouts
 from tunehub_worker.search.space import Space
 
 # A smaller gain may be noise, and then TVM's own config is the safer record.
@@ -27,33 +28,56 @@ class Finalist:
         return str(self.failure) if self.failure else None
 
 
+def _led_by_the_first(records: list[Record]) -> list[Record]:
+    """TVM picks by the kernel's time alone, so no record that it would prefer may stay."""
+    return records[:1] + [
+        record
+        for record in records[1:]
+        if record.seconds >= records[0].seconds
+        and record.candidate.template != records[0].candidate.template
+    ]
+
+
 class Verdict:
-    def __init__(self, round_: Round) -> None:
-        self._round = round_
+    def __init__(self, round_: Round, conversions: Callable[[Candidate], float]) -> None:
+        """`conversions` gives the seconds that a config's blocks can add to an untuned model."""
+        self._round, self._conversions = round_, conversions
         self.templates = {template.name: template for template in round_.task.templates}
         self.fallback = Space(round_.task.templates[0]).fallback()
 
     def cost(self, candidate: Candidate, seconds: float) -> float:
-        """Its time, with what its changes of layout add to a model's."""
-        return seconds * layouts.handicap(self.templates[candidate.template], candidate.config)
+        return seconds + self._conversions(candidate)
 
-    def _records(self, finalists: list[Finalist], baseline: Finalist) -> list[Record]:
-        """The fastest of each template. The default template's must beat the baseline."""
-        records: dict[str, Record] = {}
-        sound = [(f.candidate, f) for f in finalists if f.candidate and not f.error]
-        for candidate, finalist in sorted(sound, key=lambda e: self.cost(e[0], e[1].seconds)):
-            cost = self.cost(candidate, finalist.seconds)
-            gains = baseline.error or cost * _LEAST_GAIN <= baseline.seconds
-            if gains or finalist is baseline or candidate.template != self.fallback.template:
-                fields = {
-                    "candidate": candidate,
+    def _sound(self, finalists: list[Finalist]) -> list[Record]:
+        return [
+            Record.model_validate(
+                {
+                    "candidate": finalist.candidate,
                     "seconds": finalist.seconds,
                     "checks": [*finalist.checks, "retimed"],
-                    "is_fallback": candidate == self.fallback,
+                    "is_fallback": finalist.candidate == self.fallback,
                     "entry": finalist.built and finalist.built["entry"],
                 }
-                records.setdefault(candidate.template, Record.model_validate(fields))
-        return list(records.values())
+            )
+            for finalist in finalists
+            if finalist.candidate and not finalist.error
+        ]
+
+    def _shared(self, sound: list[Record], baseline: Finalist) -> list[Record]:
+        """The cheapest of each template. The default template's must beat the baseline."""
+        records: dict[str, Record] = {}
+        for record in sorted(sound, key=lambda r: self.cost(r.candidate, r.seconds)):
+            cost, template = self.cost(record.candidate, record.seconds), record.candidate.template
+            gains = baseline.error or cost * _LEAST_GAIN <= baseline.seconds
+            if gains or record.is_fallback or template != self.fallback.template:
+                records.setdefault(template, record)
+        return _led_by_the_first([*records.values()])
+
+    def _chosen(self, sound: list[Record], shared: list[Record]) -> list[Record]:
+        """The fastest with the blocks that the round's job has chosen, and its siblings."""
+        fitting = [record for record in sound if blocks_of(record.candidate) == self._round.blocks]
+        ranked = sorted(fitting, key=lambda r: r.seconds * (1 if r.is_fallback else _LEAST_GAIN))
+        return _led_by_the_first(ranked[:1] + shared) if ranked else []
 
     def _lost_templates(self, finalists: list[Finalist], rejections: list[Rejection]) -> list[str]:
         """A sentence for each template that was tried and gave no sound config."""
@@ -77,7 +101,8 @@ class Verdict:
             for finalist in finalists
             if finalist.candidate and finalist.error
         ]
-        records = self._records(finalists, baseline)
+        sound = self._sound(finalists)
+        records = self._shared(sound, baseline)
         notes = self._lost_templates(finalists, rejections)
         if baseline.error:
             notes.append(
@@ -92,6 +117,8 @@ class Verdict:
         # Any record beats an untuned template, so a slower sibling alone would be picked.
         if any(baseline.error or record.seconds <= baseline.seconds for record in records):
             result.records, result.note = records, " ".join(notes)[:_MOST_NOTE_CHARACTERS] or None
+            result.chosen = self._chosen(sound, records)
+            result.fallback = next((record for record in sound if record.is_fallback), None)
             return result
         of_fallback = [r.reason for r in rejections if r.candidate == self.fallback]
         of_others = [r.reason for r in rejections if r.candidate != self.fallback]

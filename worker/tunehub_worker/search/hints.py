@@ -23,6 +23,7 @@ Sizes = dict[str, Values]
 _FMAS_IN_FLIGHT = 8
 # LLVM's time grows faster than the unrolled loop body, and such bodies are never the fastest.
 _MOST_UNROLLED = 600
+_MOST_PARTIAL_SUMS = 8192
 _MOST_WORK_PER_THREAD = 256
 _MOST_VIRTUAL_THREADS = 32
 
@@ -51,42 +52,87 @@ def _lanes(key: list[Any], hardware: Hardware) -> int:
     return hardware.vector_bytes // max(_element_bytes(key), 4)
 
 
-def _register_tile(rows: Values, width: Values, key: list[Any], hardware: Hardware) -> Hints:
-    """A block of `rows` x `width` sums that stays in vector registers, `width` along the lanes."""
+def _vectors(width: Values, key: list[Any], hardware: Hardware) -> tuple[Values, Values]:
+    """How many registers a row of this width takes, and what share of their speed it gets."""
     lanes = _lanes(key, hardware)
     vectors = np.ceil(width / lanes)
-    sums = rows * vectors
-    filled = width / (vectors * lanes)
     # A vector whose width is no power of two is aligned as the next larger one, which makes LLVM
     # keep wide ones in memory.
-    ragged = np.where(np.log2(width) % 1 == 0, 1, np.where(vectors <= 2, 0.6, 0.2))
+    ragged = np.where(np.log2(width) % 1 == 0, 1, np.where(vectors == 1, 0.6, 0.08))
+    return vectors, ragged * width / (vectors * lanes)
+
+
+def _register_tile(
+    rows: Values, width: Values, key: list[Any], hardware: Hardware, taps: Values | int = 1
+) -> Hints:
+    """A block of `rows` x `width` sums that stays in vector registers, `width` along the lanes.
+
+    With several `taps` of a kernel unrolled, each input that is loaded serves them all.
+    """
+    vectors, filled = _vectors(width, key, hardware)
+    sums = rows * vectors
     busy = np.minimum(sums / _FMAS_IN_FLIGHT, 1)
-    loads = (rows + vectors) / sums
-    spilled = np.maximum(sums + np.minimum(rows, vectors) + 1 - hardware.vector_registers, 0) / sums
-    speed = filled * ragged * busy / (1 + 0.5 * loads) / (1 + 2 * spilled)
+    loads = (rows + taps - 1 + vectors * taps) / (sums * taps)
+    held = sums + np.minimum(rows, vectors) * taps + 1
+    spilled = np.maximum(held + 1 - hardware.vector_registers, 0) / sums
+    # Up to one load for two multiply-adds is nearly free, and the first spill is the dearest.
+    speed = filled * busy / np.maximum(2 * loads, 1) ** 0.6 / (1 + 0.2 * loads)
+    speed /= 1 + 2 * spilled + 0.2 * (spilled > 0)
     viable = sums <= 4 * hardware.vector_registers
     derived = {"sums": sums, "filled": filled, "loads": loads, "spilled": spilled}
     return Hints(np.log(speed), viable, derived)
 
 
+def _output_width(key: list[Any]) -> int:
+    """As the template works it out, which leaves out dilation."""
+    (data, _), (weight, _) = tensors_of(key)[:2]
+    stride, padding = np.broadcast_to(key[3], 2), np.resize(key[4], 4)
+    return int((data[3] + padding[1] + padding[3] - weight[3]) // stride[1] + 1)
+
+
 def _x86_conv2d(sizes: Sizes, key: list[Any], hardware: Hardware) -> Hints:
-    rows = sizes["tile_ow"][:, 1] * (sizes["tile_oh"][:, 0] if "tile_oh" in sizes else 1)
-    tile = _register_tile(rows, sizes["tile_oc"][:, 1], key, hardware)
-    inner = sizes["tile_ic"][:, 1]
+    (data, _), (weight, _) = tensors_of(key)[:2]
+    stride, rows, taps = np.broadcast_to(key[3], 2), sizes["tile_ow"][:, 1], np.ones(1)
     covered = sizes["tile_ow"].prod(axis=1)
-    # A tile that does not divide the row puts a bounds check into the innermost loop.
-    tail = np.where(covered > covered.min(), -0.7, 0)
-    return Hints(tile.speed + tail - 0.3 / inner, tile.viable, tile.derived | {"tail": tail})
+    # A tile that does not divide the output puts a bounds check into the innermost loop.
+    tail = np.where(covered > _output_width(key), -0.7, 0)
+    if "tile_oh" in sizes:
+        rows = rows * sizes["tile_oh"][:, 0]
+        tail -= 0.7 * (-(-data[2] // stride[0]) % sizes["tile_oh"][:, 0] > 0)
+    else:
+        taps = np.where(sizes["unroll_kw"][:, 0], max(weight[3] / stride[1], 1), 1)
+    tile = _register_tile(rows, sizes["tile_oc"][:, 1], key, hardware, taps)
+    speed = tile.speed + tail - 0.6 / sizes["tile_ic"][:, 1]
+    return Hints(speed, tile.viable, tile.derived | {"tail": tail})
 
 
 def _x86_depthwise(sizes: Sizes, key: list[Any], hardware: Hardware) -> Hints:
+    """Every multiply-add loads a vector of its own, so a larger tile gains little."""
     width, inner = sizes["tile_oc"][:, 1], sizes["tile_ic"][:, 1]
-    tile = _register_tile(sizes["tile_ow"][:, 1], width, key, hardware)
+    vectors, filled = _vectors(width, key, hardware)
+    sums = sizes["tile_ow"][:, 1] * vectors
+    crowded = np.maximum(2 * sums / hardware.vector_registers, 1)
+    speed = 0.7 * np.log(filled) - 0.08 * np.log2(vectors) - 0.6 * np.log(crowded)
+    speed += 0.3 * np.log(np.minimum(sums / _FMAS_IN_FLIGHT, 1))
     # Channels map one to one, so a narrower input block turns vector loads into gathers.
-    gather = np.where(inner % width == 0, -0.05 * np.log2(inner / width), -1.5)
+    gather = np.where(inner % width == 0, -0.12 * np.log2(inner / width), -2.5)
     # With few products for each output, the loop over the kernel's width is much of the work.
-    looped = -0.2 * (1 - sizes["unroll_kw"][:, 0])
-    return Hints(tile.speed + gather + looped, tile.viable, tile.derived | {"gather": gather})
+    looped = -0.1 * (1 - sizes["unroll_kw"][:, 0])
+    derived = {"sums": sums, "filled": filled, "gather": gather}
+    return Hints(speed + gather + looped, sums <= 4 * hardware.vector_registers, derived)
+
+
+def _x86_batch_matmul(sizes: Sizes, key: list[Any], hardware: Hardware) -> Hints:
+    """Each output is a dot product of its own: steps along a vector, then a sum over its lanes."""
+    (steps, width), rows, columns = sizes["tile_k"].T, sizes["tile_y"][:, 1], sizes["tile_x"][:, 1]
+    vectors, filled = _vectors(width, key, hardware)
+    lanes = _lanes(key, hardware)
+    cycles = steps * width / (filled * lanes) + 0.6 * width * (1 + width / (2 * lanes))
+    # A few outputs in a row share one factor, and hide the latency of one another's sums.
+    tile = -0.1 * np.abs(np.log(rows * columns / 8)) - 0.1 * (rows > 1)
+    speed = np.log(steps * width / lanes / cycles) + tile
+    derived = {"vectors": vectors, "cycles": cycles, "outputs": rows * columns}
+    return Hints(speed, rows * columns * width <= _MOST_PARTIAL_SUMS, derived)
 
 
 def _x86_dense_pack(sizes: Sizes, key: list[Any], hardware: Hardware) -> Hints:
@@ -213,7 +259,12 @@ _X86: dict[str, Callable[[Sizes, list[Any], Hardware], Hints]] = {
     "depthwise_conv2d_NCHWc.x86": _x86_depthwise,
     "dense_pack.x86": _x86_dense_pack,
     "dense_nopack.x86": _x86_dense_nopack,
+    "batch_matmul.x86": _x86_batch_matmul,
 }
+
+
+def has_cpu_hints(template: str) -> bool:
+    return template in _X86
 
 
 def hints_for(key: list[Any], sizes: Sizes, count: int, hardware: Hardware) -> Hints:
@@ -224,7 +275,7 @@ def hints_for(key: list[Any], sizes: Sizes, count: int, hardware: Hardware) -> H
             return (_gpu_sketch if hardware.limits else _cpu_sketch)(sizes, key, hardware)
         if hardware.limits and any(size.shape[1] == 4 for size in sizes.values()):
             return _gpu_tiles(sizes, key, hardware)
-    except (KeyError, IndexError) as error:
+    except (KeyError, IndexError, TypeError, ValueError) as error:
         # The user's own TVM can have other knobs under this name.
         message = f"{key[0]} is searched without hints, which expect other knobs ({error!r})."
         warnings.warn(message, NoHints, stacklevel=1)

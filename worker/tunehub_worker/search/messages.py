@@ -4,6 +4,7 @@ from typing import Any, Protocol
 
 from pydantic import BaseModel
 
+from tunehub_core.layouts.blocks import Blocks
 from tunehub_core.trials import Candidate, Template, Trial
 
 
@@ -12,6 +13,16 @@ class Hardware(BaseModel):
     vector_registers: int = 16
     limits: dict[str, int] = {}
     """A GPU's limits on threads and shared memory. Empty for a CPU."""
+
+
+class Charges(BaseModel):
+    """The seconds that conversions add to a model for each block of a config's input and output."""
+
+    input: dict[int, float] = {}
+    output: dict[int, float] = {}
+
+    def of(self, blocks: Blocks) -> float:
+        return self.input.get(blocks[0], 0) + self.output.get(blocks[1], 0)
 
 
 class Question(BaseModel):
@@ -23,6 +34,7 @@ class Question(BaseModel):
     hardware: Hardware
     count: int
     random_seed: int
+    charges: Charges = Charges()
     use_model: bool = True
     in_a_hurry: bool = False
     """Whether seeds go before the fallback, which the confirm round times in any case."""

@@ -4,8 +4,8 @@ from functools import partial
 
 import numpy as np
 
+from tunehub_core.layouts.blocks import KNOBS, blocks_of, has_block_knobs
 from tunehub_core.trials import Candidate, Template
-from tunehub_worker.search import layouts
 from tunehub_worker.search.cost_model import (
     HINTED_SPEED,
     BoostedTrees,
@@ -42,10 +42,8 @@ class _TemplateSearch:
         self._seconds = np.array(
             [t.seconds if t.outcome == "ok" else np.inf for t in trials], float
         )
-        self.best = float(self._seconds.min(initial=np.inf))
-        self._order = np.argsort(
-            self._seconds * [layouts.handicap(template, t.candidate.config) for t in trials]
-        )
+        costs = self._seconds + [question.charges.of(blocks_of(t.candidate)) for t in trials]
+        self.best, self._order = float(costs.min(initial=np.inf)), np.argsort(costs)
         self._points = self._locate([t.candidate for t in trials])
         self._visited = np.concatenate([self._points, self._locate(pending)])
         self._ranking: tuple[Points, Values] | None = None
@@ -81,12 +79,17 @@ class _TemplateSearch:
 
     def _rank(self) -> tuple[Points, Values]:
         """The pool, and the logarithm of each point's expected speed."""
-        pool = self._pool()
+        pool, fastest = self._pool(), self._seconds.min(initial=np.inf)
         if len(pool) and np.isfinite(self._seconds).sum() >= _FEWEST_TO_FIT:
-            measured = np.log(np.maximum(self.best / self._seconds, np.exp(_WORST_LOG_SPEED)))
+            measured = np.log(np.maximum(fastest / self._seconds, np.exp(_WORST_LOG_SPEED)))
             self._model.update(self._features(self._points), measured)
         speed = self._model.predict(self._features(pool))
-        return pool, speed - layouts.log_handicaps(self.space.template, self.space.sizes(pool))
+        if not len(pool) or not has_block_knobs(self.space.template):
+            return pool, speed
+        inner, outer = (self.space.sizes(pool)[name][:, -1].tolist() for name in KNOBS)
+        charges = np.array([self._question.charges.of(b) for b in zip(inner, outer, strict=True)])
+        # The most promising point is taken to be as fast as the fastest trial.
+        return pool, -np.log(np.exp(speed.max() - speed) + charges / fastest)
 
     def _take(self, candidate: Candidate) -> Candidate | None:
         if candidate.id in self._seen:

@@ -48,7 +48,7 @@ async def post_heartbeat(
 
 @router.post(
     "/rounds/{round_id}/claim",
-    response_model=rounds.Round | rounds.ModelRound,
+    response_model=rounds.AnyRound,
     responses=documented(409),
 )
 async def claim_round(scheduler: TheScheduler, round_id: str, claim: rounds.Claim) -> Response:

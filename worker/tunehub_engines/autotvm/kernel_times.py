@@ -1,0 +1,63 @@
+"""Times each kernel of a model in its place, so that it finds the caches as it does in a run."""
+
+from __future__ import annotations
+
+import math
+import time
+from typing import Any
+
+import numpy as np
+import tvm
+
+from tunehub_engines.protocol import Json
+from tunehub_engines.reference import Array
+from tunehub_engines.runners.checks import RESHAPE
+
+_MOST_RUNS, _ENOUGH_SECONDS = 9, 1
+
+
+def _tensors(graph: Json, values: dict[str, Array], device: Any) -> list[Any]:
+    """They share memory as the graph executor has them do."""
+    attributes = graph["attrs"]
+    places, shapes, dtypes = (attributes[name][1] for name in ("storage_id", "shape", "dltype"))
+    sizes: dict[int, int] = {}
+    for place, shape, dtype in zip(places, shapes, dtypes):
+        size = math.prod(shape) * math.ceil(tvm.DataType(dtype).bits / 8)
+        sizes[place] = max(sizes.get(place, 1), size)
+    memory = {place: tvm.nd.array(np.zeros(size, "uint8"), device) for place, size in sizes.items()}
+    tensors = [
+        memory[p]._create_view(shape, dtype) for p, shape, dtype in zip(places, shapes, dtypes)
+    ]
+    for number in graph["arg_nodes"]:
+        tensors[graph["node_row_ptr"][number]].copyfrom(values[graph["nodes"][number]["name"]])
+    return tensors
+
+
+class KernelTimer:
+    def __init__(self, graph: Json, library: Any, values: dict[str, Array], device: Any) -> None:
+        """`values` has the model's inputs and its weights."""
+        tensors, first = _tensors(graph, values, device), graph["node_row_ptr"]
+        self._device, self._calls, self.functions = device, [], []
+        for number, node in enumerate(graph["nodes"]):
+            if node["op"] != "null" and (name := node["attrs"]["func_name"]) != RESHAPE:
+                entries = [first[source] + output for source, output, _ in node["inputs"]]
+                entries += range(first[number], first[number + 1])
+                self._calls.append((library[name], [tensors[entry] for entry in entries]))
+                self.functions.append(name)
+
+    def run(self) -> list[float]:
+        """The seconds of each call, with the few microseconds that it takes Python to make it."""
+        marks, is_cpu = [time.perf_counter()], self._device.device_type == tvm.cpu().device_type
+        for function, arguments in self._calls:
+            function(*arguments)
+            if not is_cpu:
+                self._device.sync()
+            marks.append(time.perf_counter())
+        return list(np.diff(marks))
+
+    def seconds(self) -> list[float]:
+        self.run()
+        runs = [self.run()]
+        while len(runs) < _MOST_RUNS and np.sum(runs) < _ENOUGH_SECONDS:
+            runs.append(self.run())
+        return [float(seconds) for seconds in np.median(runs, axis=0)]
