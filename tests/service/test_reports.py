@@ -93,6 +93,18 @@ def test_arms_templates_are_not_timed_on_x86(service):
     service.client.cancel(waiting.id)
 
 
+def test_what_an_earlier_release_timed_for_arm_on_x86_is_not_served(service):
+    device = (
+        service.tune("dense:3x5,7x5", target="llvm -mcpu=nehalem", trials=1).workloads[0].device
+    )
+    assert "nehalem" in service.client.device_log(device)
+
+    service.change("UPDATE tasks SET target = 'llvm -device=arm_cpu' WHERE target LIKE '%nehalem'")
+
+    assert "arm_cpu" not in service.client.device_log(device)
+    assert service.client.device_log(device, target="llvm -device=arm_cpu") == ""
+
+
 def test_pocl_leaves_other_makers_gpus_waiting_and_tunes_a_deformable_conv(service, toolchain):
     toolchain("opencl")
     service.start_worker("--kind", "opencl")
