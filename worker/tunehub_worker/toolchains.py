@@ -208,15 +208,14 @@ def repair(toolchain: Toolchain, since: float) -> bool:
 
     if not toolchain.pins:
         return False
-    if damage() or not toolchain.complete.exists():
+    if found := damage():
+        logger.warning("The toolchain is damaged, and is installed anew: %s.", found)
         with _installing(toolchain):
             # uv links files from its cache, so one that was changed in place is damaged there too.
             for download_anew in (False, True):
-                if found := damage():
-                    logger.warning("The toolchain is damaged, and is installed anew: %s.", found)
-                    _install(toolchain, download_anew)
-                else:
+                if not damage():  # another worker may have mended it
                     break
+                _install(toolchain, download_anew)
     return toolchain.complete.exists() and toolchain.complete.stat().st_mtime > since
 
 
