@@ -112,6 +112,26 @@ def test_a_model_is_uploaded_and_its_check_is_shown(page, cluster, toolchain, tm
     expect(page.locator("tbody tr")).to_have_count(2)
 
 
+def test_a_model_is_taken_with_its_weights_and_comes_back_rewritten(page, cluster):
+    model = Path(__file__).parents[1] / "data/models/default-export.onnx"
+    page.goto(cluster.url)
+    give_token(page, TOKEN)
+
+    page.locator("input[type=file]").set_input_files(model)
+    page.get_by_label("Trials").fill("1")
+    page.get_by_role("button", name="Start tuning").click()
+    expect(page.locator("form .notice.bad")).to_contain_text("choose both files together")
+    page.locator("input[type=file]").set_input_files(f"{model}.data")
+    page.get_by_role("button", name="Start tuning").click()
+
+    with page.expect_download(timeout=120_000) as download:
+        page.get_by_role("button", name="Download tuned.onnx").click(timeout=120_000)
+    rewritten = Path(download.value.path()).read_bytes()
+    assert Path(f"{model}.data").read_bytes()[-100:] in rewritten
+    expect(page.locator(".model")).to_contain_text("It agrees with ONNX Runtime")
+    expect(page.locator(".snippet")).to_contain_text('onnx.load("tuned.onnx")')
+
+
 def test_a_metaschedule_job_gives_a_database_and_its_lines(page, cluster):
     page.goto(cluster.url)
     give_token(page, TOKEN)

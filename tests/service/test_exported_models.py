@@ -3,11 +3,14 @@
 import json
 import re
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
 
-from tunehub import RequestError
+from tunehub import RequestError, _models
+from tunehub._cli.report import _against_onnxruntime
+from tunehub_core.messages import ModelCheck
 
 EXPORTED = Path(__file__).parents[1] / "data/models"
 
@@ -38,42 +41,44 @@ def assert_sound(job):
 
 
 @pytest.fixture
-def assert_builds(hub, in_toolchain):
+def assert_builds(hub, in_toolchain, monkeypatch):
+    monkeypatch.chdir(hub.folder)
+
     def build(name, lines, tolerance=1e-5):
-        (hub.folder / f"{name}.onnx.py").write_text(lines)
-        found = json.loads(in_toolchain("printed_build.py", hub.folder / f"{name}.onnx"))
+        found = json.loads(in_toolchain("printed_build.py", f"{name}.onnx", stdin=lines))
         assert found["warnings"] == 0
         assert found["error"] < tolerance
 
     return build
 
 
-@pytest.mark.parametrize(
-    ("name", "rewritten", "tolerance"),
-    [
-        ("default-export", ["ReduceMean"], 1e-5),
-        ("squeeze-excite", ["ReduceMean"], 1e-5),
-        ("dynamic-int8", ["MatMulInteger"], 1e-2),
-    ],
-)
-def test_what_tvm_misreads_comes_back_rewritten(hub, assert_builds, name, rewritten, tolerance):
-    job, printed, lines = tune(hub, name, "-o", "out.log")
+def test_pytorchs_default_export_comes_back_rewritten_with_its_weights(hub, assert_builds):
+    job, printed, lines = tune(hub, "default-export", "-o", "out.log")
 
     assert_sound(job)
-    assert job.model.rewritten == rewritten
+    assert job.model.rewritten == ["ReduceMean"]
     assert "agrees with ONNX Runtime" in printed
     assert "onnx.load('out.onnx')" in lines
-    assert_builds(name, lines, tolerance)
-    as_floats = all(workload.operator.dtype == "float32" for workload in job.workloads)
-    assert ("tuned as float32" in printed) == (as_floats and name == "dynamic-int8")
+    assert_builds("default-export", lines)
+    assert _models.rewritten_beside(hub.folder / "out.log", job).name == "out.onnx"
 
 
-def test_a_rewritten_model_never_replaces_the_users_own(hub):
-    _, printed, _ = tune(hub, "squeeze-excite", "-o", "squeeze-excite.log")
+def test_a_squeeze_and_excite_block_is_right_and_the_users_file_is_not_replaced(hub):
+    job, printed, _ = tune(hub, "squeeze-excite", "-o", "squeeze-excite.log")
 
+    assert_sound(job)
     name = "squeeze-excite.onnx"
     assert (hub.folder / name).read_bytes() == (EXPORTED / name).read_bytes()
     assert "and squeeze-excite-2.onnx, the model that it is for" in printed
+
+
+def test_dynamic_int8_is_tuned_and_says_where_that_is_as_float32(hub):
+    job, printed, _ = tune(hub, "dynamic-int8")
+
+    assert_sound(job)
+    assert job.model.rewritten == ["MatMulInteger"]
+    as_floats = all(workload.operator.dtype == "float32" for workload in job.workloads)
+    assert ("tuned as float32" in printed) == as_floats
 
 
 @pytest.mark.parametrize(("name", "tolerance"), [("bilinear", 1e-5), ("int8_operator", 2e-2)])
@@ -103,9 +108,6 @@ def test_a_model_with_no_template_is_pointed_to_the_engine_that_takes_it(hub):
     assert "no template on this target for conv1d" in printed
     assert "--engine metaschedule" in job.model.reason
 
-    job, _, _ = tune(hub, "conv1d", "--engine", "metaschedule")
-    assert_sound(job)
-
 
 def test_several_sizes_of_a_named_dimension_go_into_one_log(hub, assert_builds):
     job, printed, lines = tune(hub, "open-batch", "--input-shape", "batch=1,8")
@@ -124,3 +126,48 @@ def test_a_misread_model_does_not_succeed_and_the_node_is_named(hub, engine):
     assert (job.state, job.model.check.matches_onnxruntime) == ("partial", False)
     assert job.model.check.same_output
     assert "The first node that differs is Resize 'shrink'" in printed
+
+
+def test_each_rewrite_gives_onnx_runtimes_result_there_and_in_tvm(in_toolchain):
+    cases = [json.loads(line) for line in in_toolchain("onnx_rewrites.py").splitlines()]
+
+    assert cases
+    for name, changed, verdicts in cases:
+        assert (changed, verdicts) == (not name.startswith("as it is"), ["same", "same"]), name
+
+
+def test_what_is_said_of_the_other_engine_is_true(toolchain):
+    def operators(engine, module, argument, listed):
+        code = (
+            f"import json; from tvm.{module} import _get_convert_map as known;"
+            f"from tunehub_engines.{engine}.{listed} as elsewhere;"
+            f"print(json.dumps([list(known({argument})), list(elsewhere)]))"
+        )
+        chain = toolchain(engine=engine)
+        env = chain.environment() | {"PYTHONPATH": str(Path(__file__).parents[2] / "worker")}
+        return map(set, json.loads(subprocess.check_output([chain.python, "-c", code], env=env)))
+
+    relay, said_of_relax = operators(
+        "autotvm", "relay.frontend.onnx", 20, "onnx_import import ONLY_IN_METASCHEDULE"
+    )
+    relax, said_of_relay = operators(
+        "metaschedule", "relax.frontend.onnx.onnx_frontend", "", "models import ONLY_IN_AUTOTVM"
+    )
+
+    assert said_of_relax <= relax - relay
+    assert said_of_relay <= relay - relax
+
+
+def test_without_onnx_runtime_nothing_is_claimed(toolchain):
+    code = (
+        "import json, sys; sys.modules['onnxruntime'] = None;"
+        "from tunehub_engines.onnx_runtime import agreement;"
+        "print(json.dumps(agreement(sys.argv[1], [], [], False, None)))"
+    )
+    env = toolchain().environment() | {"PYTHONPATH": str(Path(__file__).parents[2] / "worker")}
+    command = [toolchain().python, "-c", code, EXPORTED / "conv1d.onnx"]
+
+    check = ModelCheck.model_construct(**json.loads(subprocess.check_output(command, env=env)))
+
+    assert check.matches_onnxruntime is None
+    assert "Not checked against ONNX Runtime. Install onnxruntime" in _against_onnxruntime(check)

@@ -83,6 +83,7 @@ def test_a_model_goes_from_warnings_to_none(hub, models, relax_build):
     job = hub.client.job(next(hub.client.jobs()).id)
     check = job.model.check
     assert (check.untuned_warnings, check.warnings, check.same_output) == (before, left, True)
+    assert check.matches_onnxruntime
     assert {"fused_conv2d_add_relu", "matmul"} <= {w.operator.name for w in job.workloads}
     shares = [w.share for w in job.workloads]
     assert shares == sorted(shares, reverse=True)

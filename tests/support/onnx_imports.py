@@ -13,7 +13,7 @@ from tunehub_engines import onnx_files
 from tunehub_engines.autotvm import onnx_import
 from tunehub_engines.protocol import Refusal
 
-STOCK = frontend.GraphProto
+STOCK = frontend.GraphProto, frontend.fold_constant
 
 for path in sys.argv[1:]:
     os.chdir(Path(path).parent)
@@ -22,7 +22,7 @@ for path in sys.argv[1:]:
     except Refusal as refusal:
         print(refusal)
         continue
-    frontend.GraphProto = STOCK
+    frontend.GraphProto, frontend.fold_constant = STOCK
     theirs, _ = relay.frontend.from_onnx(onnx.load(path))
     theirs = relay.transform.InferType()(theirs)
     print("same as TVM's" if tvm.ir.structural_equal(ours, theirs) else "different")

@@ -7,6 +7,7 @@ from typing import Any
 
 import tvm
 from tvm import relay
+from tvm.relay.frontend import common
 from tvm.relay.frontend import onnx as frontend
 
 from tunehub_engines import onnx_files
@@ -15,6 +16,8 @@ from tunehub_engines.protocol import Json, Refusal
 
 _PIECE_NODES = 24
 ONLY_IN_METASCHEDULE = {"AffineGrid"}
+
+_folded: dict[int, tuple[Any, Any]] = {}
 
 
 def is_fixed(kind: Any) -> bool:
@@ -75,6 +78,19 @@ class _PiecewiseGraph(frontend.GraphProto):  # type: ignore[misc]
         return list(relay.bind(together, used).fields)
 
 
+def _fold_once(expression: Any, module: Any = None) -> Any:
+    """TVM compiles each step of its arithmetic on shapes, and every layer repeats the same steps."""
+    if module or not isinstance(expression, relay.Call) or relay.analysis.free_vars(expression):
+        return common.fold_constant(expression, module)
+    key = tvm.ir.structural_hash(expression)
+    if key in _folded and tvm.ir.structural_equal(_folded[key][0], expression):
+        return _folded[key][1]
+    result = common.fold_constant(expression)
+    if isinstance(result, relay.Constant) and len(result.data.shape) <= 1:  # so not a weight
+        _folded[key] = expression, result
+    return result
+
+
 def _known(model: Any) -> set[str]:
     versions = [entry.version for entry in model.opset_import if entry.domain in ("", "ai.onnx")]
     return {*frontend._get_convert_map(versions[0] if versions else 1), "Constant"}
@@ -133,7 +149,7 @@ def _refuse_dynamic(module: Any) -> None:
 def read(model: Any, shapes: Json) -> Any:
     """The model as a Relay module, with its weights as constants."""
     onnx_files.check_operators(model, _known(model), "metaschedule", ONLY_IN_METASCHEDULE)
-    frontend.GraphProto = _PiecewiseGraph
+    frontend.GraphProto, frontend.fold_constant = _PiecewiseGraph, _fold_once
     module, _ = relay.frontend.from_onnx(model, shapes, freeze_params=True)
     module = relay.transform.InferType()(module)
     _refuse_dynamic(module)

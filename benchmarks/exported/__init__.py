@@ -1,0 +1,1 @@
+"""Models as they are exported today, from the file to a plain build."""
