@@ -79,7 +79,7 @@ class _PiecewiseGraph(frontend.GraphProto):  # type: ignore[misc]
 
 
 def _fold_once(expression: Any, module: Any = None) -> Any:
-    """TVM compiles each step of its arithmetic on shapes, and every layer repeats the same steps."""
+    """TVM compiles each step of its arithmetic on shapes, and every layer repeats those steps."""
     if module or not isinstance(expression, relay.Call) or relay.analysis.free_vars(expression):
         return common.fold_constant(expression, module)
     key = tvm.ir.structural_hash(expression)

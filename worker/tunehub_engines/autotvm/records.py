@@ -39,7 +39,7 @@ def _read_graph(graph: Json) -> tuple[list[Tensor], list[Step]]:
     return tensors, steps
 
 
-def _build_through_relay(operator: Json, target: Any, fused: bool, path: str) -> Program:
+def _build_through_relay(operator: Json, target: Any, fused: bool, path: str, settings: Json) -> Program:
     module = (functions.fused if fused else functions.bare)(operator)
     # Relay folds winograd's transform of a constant weight. For a variable it has no GPU schedule.
     # In a batch_matmul, as attention has it, both factors are variables.
@@ -48,7 +48,7 @@ def _build_through_relay(operator: Json, target: Any, fused: bool, path: str) ->
         (weight,) = (v for v in module["main"].params if v.name_hint == "weight")
         values = reference.random_inputs(operator)["weight"]
         params["weight"] = values.reshape(weight.type_annotation.concrete_shape)
-    with tvm.transform.PassContext(opt_level=3):
+    with tvm.transform.PassContext(opt_level=3, config=settings):
         built = relay.build(module, target, params=params)
     linking.export(built.get_lib(), path)
     program = programs.of_steps(path, *_read_graph(json.loads(built.get_graph_json())))
@@ -57,8 +57,8 @@ def _build_through_relay(operator: Json, target: Any, fused: bool, path: str) ->
     return program
 
 
-def _build_template(operator: Json, target: Any, path: str) -> Program:
-    with target:
+def _build_template(operator: Json, target: Any, path: str, settings: Json) -> Program:
+    with target, tvm.transform.PassContext(config=settings):
         schedule, arguments = templates.instantiate(operator["key"])
         linking.export(tvm.build(schedule, arguments, target=target, name=_FUNCTION), path)
     return programs.of_function(path, _FUNCTION, templates.signature(arguments), factors=[])
@@ -94,11 +94,15 @@ def build(operator: Json, key: Json, config: Json, target: str, fused: bool, pat
     """Build with a log of this one record, or with none. Refuses if TVM does not take it."""
     tvm_target, entry = tvm.target.Target(target), key and _record(key, config, target)
     history = autotvm.apply_history_best([entry]) if entry else contextlib.nullcontext()
-    with history, templates.Watch() as watch:
+
+    def build_with(settings: Json) -> Program:
         if programs.has_reference(operator):
-            program = _build_through_relay(operator, tvm_target, fused, path)
-        else:
-            program = _build_template(operator, tvm_target, path)
+            return _build_through_relay(operator, tvm_target, fused, path, settings)
+        return _build_template(operator, tvm_target, path, settings)
+
+    with history, templates.Watch() as watch:
+        # A record is shared, so it must build with no setting. The untuned baseline need not.
+        program = build_with({}) if entry else llvm_faults.built(build_with)
     if entry:
         ignored = [workload[0] for workload, config in watch.used if config is not entry[0].config]
         if ignored or not watch.used:
