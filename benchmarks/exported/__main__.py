@@ -49,7 +49,7 @@ def report(cluster: processes.Cluster, model: Path, trials: int) -> bool:
         f"| {plain['warnings']} | {plain['error']:.1e} |",
         flush=True,
     )
-    tolerance = 5e-2 if "int8" in model.stem else 1e-3
+    tolerance = 0.1 if "int8" in model.stem else 1e-3
     agrees = job.model.check.matches_onnxruntime and plain["error"] < tolerance
     return bool(agrees and not plain["warnings"])
 

@@ -162,7 +162,7 @@ def test_without_onnx_runtime_nothing_is_claimed(toolchain):
     code = (
         "import json, sys; sys.modules['onnxruntime'] = None;"
         "from tunehub_engines.onnx_runtime import agreement;"
-        "print(json.dumps(agreement(sys.argv[1], [], [], False, None)))"
+        "print(json.dumps(agreement(sys.argv[1], [], [], 0, None)))"
     )
     env = toolchain().environment() | {"PYTHONPATH": str(Path(__file__).parents[2] / "worker")}
     command = [toolchain().python, "-c", code, EXPORTED / "conv1d.onnx"]

@@ -16,7 +16,11 @@ _SURE = 0.01
 _FEWEST_TURNS, _MOST_TURNS, _RACE_SECONDS = 9, 60, 30
 _FEWEST_LATE_TURNS = 3
 # Of an output's largest value. Sums in another order differ by this much after many layers.
-_TOLERANCE, _COARSE_TOLERANCE = 1e-3, 5e-2
+_TOLERANCE, _HALF_PRECISION_TOLERANCE = 1e-3, 5e-2
+# A value that is rounded to its neighbouring byte moves all that follows. On a quantized MiniLM,
+# ONNX Runtime differs by 3% from itself with other optimisations.
+_QUANTIZED_TOLERANCE = 0.1
+_QUANTIZED_TYPES = ("int8", "uint8", "int32")
 
 
 def turn_ms(kind: str) -> int:
@@ -24,12 +28,17 @@ def turn_ms(kind: str) -> int:
     return 20 if kind == "cpu" else 100
 
 
-def outputs(untuned: Sequence[Array], tuned: Sequence[Array], coarse: bool) -> Json:
-    """`coarse` is for a model that rounds its tensors on the way, to 16-bit floats or to bytes."""
-    tolerance = _COARSE_TOLERANCE if coarse else _TOLERANCE
+def tolerance_for(quantized: bool, half_precision: bool) -> float:
+    if quantized:
+        return _QUANTIZED_TOLERANCE
+    return _HALF_PRECISION_TOLERANCE if half_precision else _TOLERANCE
+
+
+def outputs(untuned: Sequence[Array], tuned: Sequence[Array], tolerance: float) -> Json:
+    quantized = tolerance == _QUANTIZED_TOLERANCE
     same, difference, largest = len(untuned) == len(tuned), 0.0, 0.0
     for expected, found in zip(untuned, tuned):
-        rounded = expected.dtype.kind == "f" or (coarse and "int8" in expected.dtype.name)
+        rounded = expected.dtype.kind == "f" or (quantized and expected.dtype in _QUANTIZED_TYPES)
         allowed = tolerance if rounded else 0
         expected, found = (np.ravel(array).astype("float64") for array in (expected, found))
         finite = np.isfinite(expected) & np.isfinite(found)

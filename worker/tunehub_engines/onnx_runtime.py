@@ -35,13 +35,11 @@ def _run(model: Any, inputs: Sequence[Array]) -> list[Array]:
     return list(session.run(None, dict(zip(names, inputs))))
 
 
-def _compare(expected: Sequence[Array], found: Sequence[Array], coarse: bool) -> Json:
+def _compare(expected: Sequence[Array], found: Sequence[Array], tolerance: float) -> Json:
     """None if not even the shapes agree. TVM gives some scalars as a vector of one."""
     if [np.shape(a) or (1,) for a in expected] != [np.shape(a) or (1,) for a in found]:
         return None
-    if coarse:  # the sums of quantized values are no more exact than those are
-        expected = [a.astype("float64") if a.dtype == "int32" else a for a in expected]
-    return comparison.outputs(expected, found, coarse)
+    return comparison.outputs(expected, found, tolerance)
 
 
 def _computing_nodes(graph: Any) -> list[Any]:
@@ -56,7 +54,7 @@ def _computing_nodes(graph: Any) -> list[Any]:
     return found
 
 
-def _first_difference(model: Any, inputs: Sequence[Array], coarse: bool, run: RunInTvm) -> str:
+def _first_difference(model: Any, inputs: Sequence[Array], tolerance: float, run: RunInTvm) -> str:
     """Makes each node's result an output, so that one more build shows them all."""
     nodes = [(n.op_type, n.name, n.output[0]) for n in _computing_nodes(model.graph)]
     del model.graph.output[:]
@@ -67,7 +65,7 @@ def _first_difference(model: Any, inputs: Sequence[Array], coarse: bool, run: Ru
     except Exception as error:
         return f"The first node that differs was not found: {_cause(error)}"
     for (kind, name, tensor), (expected, found) in zip(nodes, pairs):
-        figures = _compare([expected], [found], coarse)
+        figures = _compare([expected], [found], tolerance)
         if not figures or not figures["same_output"]:
             how = (
                 f"by up to {figures['max_difference']:.3g}, in values up to "
@@ -84,7 +82,7 @@ def _cause(error: Exception) -> str:
 
 
 def agreement(
-    path: str, inputs: Sequence[Array], outputs: Sequence[Array], coarse: bool, run: RunInTvm
+    path: str, inputs: Sequence[Array], outputs: Sequence[Array], tolerance: float, run: RunInTvm
 ) -> Json:
     """The fields of a `ModelCheck` that say whether TVM's outputs are the model's."""
     model = onnx_files.parse(path)
@@ -97,10 +95,10 @@ def agreement(
         return {"onnxruntime_note": missing}
     except Exception as error:
         return {"onnxruntime_note": f"It cannot run the model: {_cause(error)}"}
-    figures = _compare(expected, outputs, coarse)
+    figures = _compare(expected, outputs, tolerance)
     same = bool(figures and figures["same_output"])
     return {
         "matches_onnxruntime": same,
         "onnxruntime_difference": figures and figures["max_difference"],
-        "onnxruntime_note": None if same else _first_difference(model, inputs, coarse, run),
+        "onnxruntime_note": None if same else _first_difference(model, inputs, tolerance, run),
     }

@@ -83,7 +83,8 @@ def check(setup: Setup, path: str, shapes: Json, target: str, log: str) -> Json:
     untuned = Build(module, target, "", f"{path}.untuned.so")
     inputs = _random_inputs(module)
     executors = untuned.start(device, inputs), tuned.start(device, inputs)
-    coarse = onnx_files.is_quantized(model) or any("float16" in kind for kind in untuned.dtypes)
+    half = any("float16" in kind for kind in untuned.dtypes)
+    tolerance = comparison.tolerance_for(onnx_files.is_quantized(model), half)
     results = [_outputs(executor) for executor in executors]
 
     def run_untuned(variant: Any) -> list[reference.Array]:
@@ -101,8 +102,8 @@ def check(setup: Setup, path: str, shapes: Json, target: str, log: str) -> Json:
         "layout_changes": tuned.layout_changes,
         "untuned_layout_changes": untuned.layout_changes,
         "build_settings": sorted(llvm_faults.needed),
-        **comparison.outputs(results[0], results[1], coarse),
+        **comparison.outputs(results[0], results[1], tolerance),
         **comparison.race(*timers),
         "calls": [build.kernels(device, inputs) for build in (untuned, tuned)],
-        **onnx_runtime.agreement(path, list(inputs.values()), results[1], coarse, run_untuned),
+        **onnx_runtime.agreement(path, list(inputs.values()), results[1], tolerance, run_untuned),
     }

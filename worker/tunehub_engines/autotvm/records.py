@@ -39,7 +39,9 @@ def _read_graph(graph: Json) -> tuple[list[Tensor], list[Step]]:
     return tensors, steps
 
 
-def _build_through_relay(operator: Json, target: Any, fused: bool, path: str, settings: Json) -> Program:
+def _build_through_relay(
+    operator: Json, target: Any, fused: bool, path: str, settings: Json
+) -> Program:
     module = (functions.fused if fused else functions.bare)(operator)
     # Relay folds winograd's transform of a constant weight. For a variable it has no GPU schedule.
     # In a batch_matmul, as attention has it, both factors are variables.

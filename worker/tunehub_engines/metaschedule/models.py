@@ -130,7 +130,8 @@ def check(setup: Setup, path: str, shapes: Json, target: str, log: Json) -> Json
     ]
     inputs = [on_device(array, device) for array in values]
     untuned, tuned = (_arrays(machine["main"](*inputs)) for machine in machines)
-    coarse = onnx_files.is_quantized(model) or any("float16" in k.script() for k in kernels)
+    half = any("float16" in k.script() for k in kernels)
+    tolerance = comparison.tolerance_for(onnx_files.is_quantized(model), half)
 
     def run_untuned(variant: Any) -> list[reference.Array]:
         empty, library = ms.database.MemoryDatabase(), f"{path}.nodes.so"
@@ -146,7 +147,7 @@ def check(setup: Setup, path: str, shapes: Json, target: str, log: Json) -> Json
         # A record schedules a kernel, and never changes a layout.
         "layout_changes": 0,
         "untuned_layout_changes": 0,
-        **comparison.outputs(untuned, tuned, coarse),
+        **comparison.outputs(untuned, tuned, tolerance),
         **comparison.race(*(functools.partial(timer, *inputs) for timer in timers)),
-        **onnx_runtime.agreement(path, values, tuned, coarse, run_untuned),
+        **onnx_runtime.agreement(path, values, tuned, tolerance, run_untuned),
     }
