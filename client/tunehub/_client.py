@@ -73,6 +73,7 @@ class Client:
         engine: str = "autotvm",
         name: str | None = None,
         priority: int = 0,
+        again: bool = False,
         idempotency_key: str | None = None,
     ) -> Job:
         """Start tuning operators, layers such as "dense:128x768,768x768", or what TVM printed."""
@@ -87,6 +88,7 @@ class Client:
             engine=engine,
             name=name,
             priority=priority,
+            again=again,
         )
         return self._submit(request, idempotency_key)
 
@@ -102,6 +104,7 @@ class Client:
         engine: str = "autotvm",
         name: str | None = None,
         priority: int = 0,
+        again: bool = False,
         idempotency_key: str | None = None,
     ) -> Job:
         """Upload an ONNX model, tune its operators, and check the log with the whole model.
@@ -110,7 +113,7 @@ class Client:
         """
         shapes = _models.shape_texts(Path(path), input_shapes) if input_shapes else []
         options = {"target": target, "device": device, "trials": trials, "time_limit": time_limit}
-        options |= {"name": name, "priority": priority}
+        options |= {"name": name, "priority": priority, "again": again}
         return _models.upload(
             self._connection, Path(path), shapes, idempotency_key, engine=engine, **options
         )
@@ -183,20 +186,33 @@ class Client:
         """What was measured is kept."""
         return self._connection.fetch(Job, "POST", _path("jobs", job_id, "cancel"))
 
-    def job_log(self, job_id: str, *, target: str | None = None, all_trials: bool = False) -> str:
+    def job_log(
+        self,
+        job_id: str,
+        *,
+        target: str | None = None,
+        all_trials: bool = False,
+        tvm_version: str | None = None,
+    ) -> str:
         """The job's records as an AutoTVM log. `target` chooses, if the job has several."""
         query = {"target": target, "trials": "all" if all_trials else None}
+        query["tvm_version"] = tvm_version
         answer = self._connection.request("GET", _path("jobs", job_id, "log"), query=query)
         if answer.headers.get("content-type") == "application/zip":
             raise InputError("That is a MetaSchedule job. Fetch its database with job_database.")
         return answer.text
 
     def job_database(
-        self, job_id: str, folder: str | os.PathLike[str], *, target: str | None = None
+        self,
+        job_id: str,
+        folder: str | os.PathLike[str],
+        *,
+        target: str | None = None,
+        tvm_version: str | None = None,
     ) -> int:
         """Write a MetaSchedule job's database into a folder. Gives the number of records."""
-        path = _path("jobs", job_id, "log")
-        answer = self._connection.request("GET", path, query={"target": target})
+        query = {"target": target, "tvm_version": tvm_version}
+        answer = self._connection.request("GET", _path("jobs", job_id, "log"), query=query)
         return _files.unpack_database(answer.content, Path(folder))
 
     def job_model(self, job_id: str, path: str | os.PathLike[str]) -> None:
@@ -204,9 +220,12 @@ class Client:
         answer = self._connection.request("GET", _path("jobs", job_id, "model"))
         _models.write(Path(path), answer.content)
 
-    def device_log(self, device: str, *, target: str | None = None) -> str:
+    def device_log(
+        self, device: str, *, target: str | None = None, tvm_version: str | None = None
+    ) -> str:
         """The best record of every workload on a device, or of those tuned for `target`."""
-        return self._connection.request("GET", _path("logs", device), query={"target": target}).text
+        query = {"target": target, "tvm_version": tvm_version}
+        return self._connection.request("GET", _path("logs", device), query=query).text
 
     def device_database(
         self,

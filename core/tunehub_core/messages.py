@@ -1,15 +1,35 @@
-"""What users send to the server and get back. These are public: fields may only be added."""
+"""What users send to the server and get back.
+
+These are public. An answer may gain fields, but no field may gain a value or a form: the clients
+of earlier releases would refuse the whole answer.
+"""
 
 from datetime import datetime
 from typing import Annotated, Any, Generic, Literal, Self, TypeVar
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, computed_field
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    computed_field,
+    field_serializer,
+    model_validator,
+)
 
 from tunehub_core import limits
-from tunehub_core.build_output import Finding, Remark, current_operator
+from tunehub_core.build_output import Finding, Remark, current_operator, default_key
 from tunehub_core.devices import Device, DeviceName, TargetText
 from tunehub_core.keys import Key
-from tunehub_core.operators import Operator, Tunable
+from tunehub_core.operators import (
+    BatchMatmul,
+    Conv2d,
+    Dense,
+    Kernel,
+    Operator,
+    TemplateCall,
+    Tunable,
+)
 from tunehub_core.targets import parse_target
 from tunehub_core.trials import Engine
 
@@ -19,6 +39,7 @@ RESOLVED: tuple[WorkloadStatus, ...] = ("tuned", "fallback")
 
 Item = TypeVar("Item")
 _Requested = Annotated[Operator, AfterValidator(current_operator)]
+_KnownToEveryClient = Conv2d | Dense | BatchMatmul | TemplateCall | Kernel
 
 _LABEL_CHARACTERS = 200
 # Two builds of one model differ by this much from noise alone.
@@ -52,6 +73,11 @@ class JobOptions(BaseModel):
     name: _Name | None = Field(None, description="To know the job by. It need not be unique.")
     priority: int = Field(
         0, ge=-100, le=100, description="A free worker goes to the job with the highest."
+    )
+    again: bool = Field(
+        False,
+        description="Measure anew what the store already has, as after a driver upgrade. The old "
+        "records are served until the new ones are verified.",
     )
 
 
@@ -120,7 +146,13 @@ class Workload(BaseModel):
     """One operator of a job, for one target."""
 
     label: str
-    operator: Tunable | None = Field(description="Null if it cannot be tuned.")
+    operator: Tunable | None = Field(
+        description="Null if it cannot be tuned. In JSON, one that is in `by_shape` stands here as "
+        "its template, or as null while no template is known for it."
+    )
+    by_shape: Operator | None = Field(
+        None, description="A `conv2d_transpose`, `conv1d` or `conv3d`. Otherwise null."
+    )
     keys: list[list[Any]] = Field(description="The keys by which the build output named it.")
     line: int | None = Field(description="Where the build output first named it.")
     target: str | None
@@ -142,6 +174,25 @@ class Workload(BaseModel):
     share: float | None = Field(
         None, description="Of the time that a model's workloads take untuned, from 0 to 1."
     )
+    withdrawn: str | None = Field(
+        None,
+        description="Why a record was withdrawn after the job got it. Its log leaves that out.",
+    )
+
+    @model_validator(mode="after")
+    def _keep_its_shape(self) -> Self:
+        if self.operator and not isinstance(self.operator, _KnownToEveryClient):
+            self.by_shape = self.operator
+        self.operator = self.by_shape or self.operator
+        return self
+
+    @field_serializer("operator", when_used="json")
+    def _as_every_client_knows_it(self, operator: Tunable | None) -> _KnownToEveryClient | None:
+        if operator is None or isinstance(operator, _KnownToEveryClient):
+            return operator
+        usual = default_key(operator, parse_target(self.target)) if self.target else None
+        key = self.keys[0] if self.keys else usual
+        return TemplateCall.model_construct(key=key) if key else None
 
 
 _Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
@@ -223,6 +274,7 @@ class JobSummary(BaseModel):
     subject: str = Field("", description="Its model's name, or else its first workload's label.")
     state: JobState
     priority: int = 0
+    again: bool = False
     engine: str
     devices: list[str] = Field([], description="Empty until it has one.")
     trials: int | None
@@ -254,7 +306,8 @@ class WorkerStatus(BaseModel):
     id: str
     device: str
     engines: dict[str, str] = Field(description="The TVM version of each engine that it serves.")
-    state: Literal["idle", "busy", "sick", "lost"]
+    state: Literal["idle", "busy", "lost"]
+    sick: bool = Field(False, description="Whether it takes no work until `last_error` is mended.")
     job: str | None
     operator: str | None
     trials_per_minute: int

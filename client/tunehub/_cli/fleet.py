@@ -32,9 +32,8 @@ def workers(
     listing = table("Worker", "Device", "Engines", "State", "Job", "Operator", "Trials/min>")
     for w in found:
         engines = ", ".join(f"{engine} {version}" for engine, version in w.engines.items())
-        listing.add_row(
-            w.id, w.device, engines, w.state, w.job, w.operator, str(w.trials_per_minute)
-        )
+        state = "sick" if w.sick else w.state
+        listing.add_row(w.id, w.device, engines, state, w.job, w.operator, str(w.trials_per_minute))
     if json:
         print_json({"items": found})
     elif found:

@@ -43,7 +43,8 @@ def pull(
     target: Annotated[str | None, typer.Option(help="Only records tuned for this target.")] = None,
     engine: options.Engine = None,
     tvm_version: Annotated[
-        str | None, typer.Option(help="For metaschedule, if the device has records of several.")
+        str | None,
+        typer.Option(help="Only its records. metaschedule needs it if there are several."),
     ] = None,
     server: options.Server = None,
     data_dir: options.DataDir = None,
@@ -53,24 +54,29 @@ def pull(
     if job and device:
         raise InputError("Give --job or --device, not both.")
     asked = engine_named(DEFAULT_ENGINE if engine is None else engine)
+    only = {"target": target, "tvm_version": tvm_version}
     with options.connect(server, data_dir) as client:
         device = None if job else device or _only_device(client)
-        descriptor = engine_named(client.job(job).engine) if job else asked
+        found = client.job(job) if job else None
+        descriptor = engine_named(found.engine) if found else asked
+        for workload in found.workloads if found else []:
+            if workload.withdrawn:
+                stderr.print(f"{workload.label}: {workload.reason}", style="yellow")
         if descriptor.output == "database":
             log, output = "", output or Path(descriptor.default_output)
             _files.check_writable(output, folder=True)
             records = (
-                client.device_database(device, output, target=target, tvm_version=tvm_version)
+                client.device_database(device, output, **only)
                 if device
-                else client.job_database(job or "", output, target=target)
+                else client.job_database(job or "", output, **only)
             )
         else:
             if output:
                 _files.check_writable(output)
             log = (
-                client.device_log(device, target=target)
+                client.device_log(device, **only)
                 if device
-                else client.job_log(job or "", target=target)
+                else client.job_log(job or "", all_trials=False, **only)
             )
             records = log.count("\n")
     if not records:

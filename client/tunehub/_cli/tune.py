@@ -74,9 +74,8 @@ def _follow(client: Client, job: Job, keep_running: Callable[[], None]) -> Job:
         with report.progress() as show:
             return client._wait(job.id, None, show, keep_running)
     except KeyboardInterrupt:
-        stderr.print(
-            "Cancelled. What was measured is kept, and the same command goes on from there."
-        )
+        same = "the same command, without --again," if job.again else "the same command"
+        stderr.print(f"Cancelled. What was measured is kept, and {same} goes on from there.")
         return client.cancel(job.id)
 
 
@@ -138,6 +137,9 @@ def tune(
     priority: Annotated[
         int, typer.Option(min=-100, max=100, help="A free worker goes to the job with the highest.")
     ] = 0,
+    again: Annotated[
+        bool, typer.Option("--again", help="Measure anew what the store already has.")
+    ] = False,
     server: options.Server = None,
     data_dir: options.DataDir = None,
     python: options.Python = None,
@@ -166,6 +168,7 @@ def tune(
         engine=engine,
         name=name,
         priority=priority,
+        again=again,
     )
     submit = partial(_submit, arguments=inputs, shapes=shapes or [])
     with _submitted(settings, request, python, submit) as (client, job, keep_running):

@@ -21,6 +21,8 @@ import { poll } from "./poll.js";
 const work = ({ job, operator }) =>
   job ? [operator && operatorLabel(operator), h("div.small", "job ", jobLink(job))] : NONE;
 
+const stateOf = (worker) => (worker.sick ? "sick" : worker.state);
+
 const COLUMNS = [
   [
     "Worker",
@@ -30,7 +32,7 @@ const COLUMNS = [
     ],
     "lead",
   ],
-  ["State", (w) => badge(w.state)],
+  ["State", (w) => badge(stateOf(w))],
   ["Trials a minute", (w) => count(w.trials_per_minute), "number"],
   ["Last seen", (w) => ago(w.last_seen), "number"],
   ["Current task", work, "wide"],
@@ -45,7 +47,7 @@ function deviceCard(device, workers, backlog) {
   const ours = workers.filter((worker) => worker.device === device.name);
   const state = !device.workers
     ? "no worker"
-    : (["busy", "idle", "sick"].find((name) => ours.some((w) => w.state === name)) ?? "idle");
+    : (["busy", "idle", "sick"].find((name) => ours.some((w) => stateOf(w) === name)) ?? "idle");
   const values = {
     Workers: device.workers,
     "Queue depth": backlog.devices.find((entry) => entry.device === device.name)?.waiting ?? 0,

@@ -7,7 +7,7 @@ from tunehub_server.errors import StoreDamaged
 from tunehub_server.scheduling import placement
 from tunehub_server.scheduling.reviews import MOST_LAG_SECONDS
 from tunehub_server.scheduling.scheduler import Scheduler
-from tunehub_server.store import devices, jobs, listing, models, records, tasks, trials, workloads
+from tunehub_server.store import devices, jobs, listing, models, results, tasks, workloads
 from tunehub_server.store.database import Db
 from tunehub_server.store.jobs import JobRow
 from tunehub_server.store.workloads import WorkloadRow
@@ -32,18 +32,23 @@ def _workload(db: Db, row: WorkloadRow) -> Workload:
     if row.task_id is None:
         return view
     task = tasks.get(db, row.task_id)
-    view.target, view.device, view.trials = task.target, task.device, task.trials
+    figures = results.figures(db, row.id, task)
+    view.target, view.device, view.trials = task.target, task.device, figures.trials
     view.tvm_version = task.tvm_version
     view.new_trials = task.trials - row.trials_before if row.open else row.new_trials or 0
-    view.failures = trials.failures(db, task.id)
-    seconds = task.best_seconds
-    if row.status in RESOLVED and (published := records.of_task(db, task.id)):
-        best = published[0]
+    view.failures = json.loads(figures.failures)
+    seconds = figures.best_seconds
+    if row.status in RESOLVED and (given := results.records_of(db, row.id)):
+        best = given[0]
         seconds, view.template, view.checks = best.seconds, best.candidate.template, [*best.checks]
-        if fallback := task.fallback_seconds:
+        if fallback := figures.fallback_seconds:
             view.fallback_ms, view.speedup = fallback * 1e3, fallback / seconds
-    elif row.status in RESOLVED:
-        view.reason = "Its record failed a later verification, and was withdrawn."
+        view.withdrawn = next(iter(results.withdrawn(db, row.id).values()), None)
+    elif row.status in RESOLVED:  # an earlier release kept no copy of it
+        view.withdrawn = "it failed a later verification"
+    if view.withdrawn:
+        why = view.withdrawn.rstrip(".")
+        view.reason = f"A record was withdrawn later, and has left the log: {why}. Tune it again."
     if seconds:
         view.best_ms, view.gflops = seconds * 1e3, tasks.flop(db, task.id) / seconds / 1e9 or None
     return view

@@ -45,6 +45,12 @@ def _why_unfit(operator: str, target: str) -> str | None:
     return why_unfit(fields["key"][0], parse_target(target)) if "key" in fields else None
 
 
+def _is_older(db: Db, task: tasks.TaskRow, job: JobRow) -> bool:
+    """Whether it holds what was measured before the job came to it."""
+    has_results = bool(task.trials or task.dropped or task.confirmed_trial is not None)
+    return has_results and not workloads.has_task(db, job.id, task.id)
+
+
 def assign_tasks(
     db: Db, job: JobRow, asked: str | None, places: list[Place], live: Counter[str]
 ) -> list[int]:
@@ -52,7 +58,10 @@ def assign_tasks(
     parsed, task_ids = parse_target(asked) if asked else None, []
     for place in fitting(job, parsed, places, live):
         target = str(place.device.tuning_target(parsed))
-        layout_rounds.repeat_earlier(db, job, place, target, asked)
+        if job.again and not live[place.queue]:
+            continue
+        if not job.again:
+            layout_rounds.repeat_earlier(db, job, place, target, asked)
         rows = (
             workloads.unplaced(db, job.id, asked)
             if live[place.queue]
@@ -64,6 +73,8 @@ def assign_tasks(
                 jobs.end_workload(db, workload, "skipped", reason)
                 continue
             task, share = tasks.find(db, place, target, workload.operator), workload.budget_share
+            if task and job.again and _is_older(db, task, job):
+                task = None
             answered = task and task.is_confirmed and not budget.trials_left(task, job, share)
             if live[place.queue] or answered:
                 task = task or tasks.create(db, place, target, workload.operator)

@@ -43,6 +43,7 @@ class JobRow(NamedTuple):
     finished_at: float | None
     name: str | None
     priority: int
+    again: bool
 
 
 def find(db: Db, job_id: str) -> JobRow | None:
@@ -89,7 +90,7 @@ def create(
         "id": secrets.token_hex(6),
         "state": "queued",
         **request.model_dump(
-            include={"engine", "device", "trials", "time_limit", "name", "priority"}
+            include={"engine", "device", "trials", "time_limit", "name", "priority", "again"}
         ),
         "remarks": json.dumps([remark.model_dump() for remark in remarks]),
         "idempotency_key": idempotency_key,

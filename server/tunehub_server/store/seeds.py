@@ -57,7 +57,7 @@ def for_task(db: Db, task: tasks.TaskRow) -> list[Candidate]:
             "SELECT r.candidate, p.key FROM records r JOIN tasks t ON t.id = r.task_id "
             "JOIN templates p ON (p.task_id, p.name) = (r.task_id, r.template) "
             "WHERE r.template = ? AND t.device = ? AND t.id != ? AND NOT r.is_fallback "
-            "ORDER BY r.published_at DESC LIMIT ?",
+            "AND NOT t.superseded ORDER BY r.published_at DESC LIMIT ?",
             (name, task.device, task.id, _RECORDS_COMPARED),
         )
         found += _nearest(key, rows) + _imported_seeds(db, task.device, key)

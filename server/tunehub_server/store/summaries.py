@@ -29,7 +29,7 @@ _LIBRARY = """FROM (
     SELECT device, engine, tvm_version, target, operator, NULL AS key, template,
         MIN(seconds) AS seconds, fallback_seconds, trials, checks, published_at AS recorded_at,
         0 AS imported
-    FROM records JOIN tasks ON id = task_id GROUP BY task_id
+    FROM records JOIN tasks ON id = task_id WHERE NOT superseded GROUP BY task_id
     UNION ALL
     SELECT device, 'autotvm', tvm_version, target, operator, key, template,
         MIN(seconds), NULL, NULL, '[]', measured_at, 1
@@ -68,8 +68,8 @@ def unplaced_workloads(db: Db) -> int:
 
 
 def records_by_device(db: Db) -> dict[str, int]:
-    query = "SELECT device, COUNT(*) FROM records JOIN tasks ON id = task_id GROUP BY device"
-    return dict(db.execute(query))
+    query = "SELECT device, COUNT(*) FROM records JOIN tasks ON id = task_id WHERE NOT superseded"
+    return dict(db.execute(f"{query} GROUP BY device"))
 
 
 def trials_by_outcome(db: Db, devices: list[str]) -> dict[str, dict[str, int]]:

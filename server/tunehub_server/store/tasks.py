@@ -63,14 +63,21 @@ def get(db: Db, task_id: int) -> TaskRow:
 
 def find(db: Db, place: Place, target: str, operator: str) -> TaskRow | None:
     """Its latest generation."""
-    source = f"FROM tasks WHERE ({_IDENTITY}) = (?, ?, ?, ?, ?) ORDER BY generation DESC"
+    source = f"FROM tasks WHERE ({_IDENTITY}) = (?, ?, ?, ?, ?) AND NOT superseded"
     device, engine, version = place
-    return sql.first(db, TaskRow, source, device.name, engine, version, target, operator)
+    identity = (device.name, engine, version, target, operator)
+    return sql.first(db, TaskRow, f"{source} ORDER BY generation DESC", *identity)
 
 
 def create(db: Db, place: Place, target: str, operator: str) -> TaskRow:
-    where = {"device": place.device.name, "engine": place.engine, "tvm_version": place.tvm_version}
-    return get(db, sql.insert(db, "tasks", **where, target=target, operator=operator))
+    """With no trials. Any earlier generation keeps its records until this one has some."""
+    created = db.execute(
+        f"INSERT INTO tasks ({_IDENTITY}, generation) "
+        "SELECT ?1, ?2, ?3, ?4, ?5, COALESCE(MAX(generation) + 1, 0) "
+        f"FROM tasks WHERE ({_IDENTITY}) = (?1, ?2, ?3, ?4, ?5)",
+        (place.device.name, place.engine, place.tvm_version, target, operator),
+    )
+    return get(db, created.lastrowid or 0)
 
 
 def generations(db: Db, task_id: int) -> list[int]:

@@ -110,6 +110,11 @@ def waiting_for(db: Db, task_id: int, job_id: str | None = None) -> list[Workloa
     return sql.select(db, WorkloadRow, f"{source} AND job_id = ?", task_id, job_id)
 
 
+def has_task(db: Db, job_id: str, task_id: int) -> bool:
+    query = "SELECT 1 FROM workloads WHERE job_id = ? AND task_id = ?"
+    return bool(sql.value(db, query, job_id, task_id))
+
+
 def progress(db: Db, job_id: str) -> list[Progress]:
     source = "FROM workloads w JOIN tasks t ON t.id = task_id WHERE job_id = ? AND open"
     return sql.select(db, Progress, f"{source} ORDER BY w.id", job_id)

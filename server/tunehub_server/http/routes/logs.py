@@ -27,6 +27,9 @@ router = APIRouter(prefix="/v1", tags=["logs"], default_response_class=PlainText
 _TAGS = Tags()
 _LINES_PER_CHUNK = 500
 _LOG_BODY = {"content": {"text/plain": {"schema": {"type": "string"}}}}
+_TvmVersion = Annotated[
+    str | None, Query(description="Only its records. `metaschedule` needs it if there are several.")
+]
 _DOWNLOAD: dict[int | str, dict[str, Any]] = {200: {"content": {ZIP: {}}}, **documented(404, 409)}
 
 
@@ -38,12 +41,17 @@ def get_job_log(
         Literal["best", "all"], Query(description="`all` is for analysis: trials are not verified.")
     ] = "best",
     target: Annotated[str | None, Query(description="Needed if the job has several.")] = None,
+    tvm_version: _TvmVersion = None,
+    withdrawn: Annotated[
+        bool, Query(description="Keep the records that were withdrawn since, to repeat a build.")
+    ] = False,
 ) -> Response:
     """The records of the job's resolved workloads: an AutoTVM log, or a zipped database."""
     with scheduler.database.read() as db:
-        engine, placed = jobs.get(db, job_id).engine, selection.job_workloads(db, job_id, target)
+        engine = jobs.get(db, job_id).engine
+        placed = selection.job_workloads(db, job_id, target, tvm_version)
         if trials == "best":
-            return download(EXPORTS[engine].of_job(db, placed))
+            return download(EXPORTS[engine].of_job(db, placed, withdrawn))
     if ENGINES[engine].output == "database":
         raise InputError("A database holds only verified records. Leave out trials=all.")
 
@@ -71,9 +79,7 @@ def get_device_log(
     device: str,
     target: Annotated[str | None, Query(description="Only records tuned for this target.")] = None,
     engine: Engine = DEFAULT_ENGINE,
-    tvm_version: Annotated[
-        str | None, Query(description="For `metaschedule`, if the device has records of several.")
-    ] = None,
+    tvm_version: _TvmVersion = None,
     if_none_match: Annotated[str | None, Header()] = None,
 ) -> Response:
     """The shared log: the best record of every workload on a device.
