@@ -45,7 +45,10 @@ def test_records_are_served_and_answer_new_jobs_with_no_worker(upgraded):
         key = [*X86, *window, 1, "float32"]
         request = {"workloads": [{"op": "template", "key": key}], "target": "llvm", "trials": 2}
         job = upgraded.http.post("/v1/jobs", json=request).json()
-        assert (job["state"], job["workloads"][0]["by_shape"]["op"]) == ("succeeded", op)
+        assert (job["state"], upgraded.client.job(job["id"]).workloads[0].operator.op) == (
+            "succeeded",
+            op,
+        )
         (record,) = entries(upgraded.client.job_log(job["id"]))
         assert record["input"][1:3] == [key[0], key[1:]]
     assert upgraded.query("SELECT COUNT(*) FROM tasks") == [(5,)]
