@@ -16,7 +16,7 @@ def describe_invalid(errors: Iterable[Mapping[str, Any]]) -> str:
     """Word pydantic's findings as one line, without echoing the input."""
     findings = []
     for error in errors:
-        place = ".".join(str(part) for part in error["loc"] if part != "body")
+        place = ".".join(str(part) for part in error["loc"] if part not in ("body", "query"))
         message = str(error["msg"]).removeprefix("Value error, ")
         findings.append(f"{place}: {message}" if place else message)
     more = f" (and {len(findings) - 3} more)" if len(findings) > 3 else ""

@@ -1,5 +1,6 @@
 """Reads a layer as it is typed on the command line: `conv2d:1x64x56x56,64x64x3x3,padding=1`."""
 
+import difflib
 import re
 
 from pydantic import ValidationError
@@ -7,7 +8,7 @@ from pydantic import ValidationError
 from tunehub_core.errors import InputError, describe_invalid
 from tunehub_core.operators import REGISTRY, Operator
 
-_SIZES = re.compile(r"-?\d{1,18}(?:[xX\u00d7]-?\d{1,18})*", re.ASCII)
+_SIZES = re.compile(r"-?\d{1,18}(?:[xX*\u00d7]-?\d{1,18})*", re.ASCII)
 
 
 def looks_like_layer(text: str) -> bool:
@@ -22,12 +23,35 @@ def _value(text: str) -> int | list[int] | str:
     return sizes if len(sizes) > 1 else sizes[0]
 
 
+def nearest_operator(word: str) -> str | None:
+    """The operator that a word names, or nearly does."""
+    # Of equally near names difflib takes the last in the alphabet, where `conv` means conv2d.
+    spelt = {"conv": "conv2d", "matmul": "batch_matmul"}.get(word.lower(), word.lower())
+    return next(iter(difflib.get_close_matches(spelt, REGISTRY, 1, cutoff=0.75)), None)
+
+
+def _explain(error: ValidationError) -> str:
+    """Pydantic speaks of tuples and their positions, which a layer's text does not have."""
+    first = error.errors()[0]
+    if not first["loc"]:
+        return describe_invalid([first])
+    name = first["loc"][0]
+    if first["type"] in ("tuple_type", "missing", "too_long"):
+        return f"{name} takes one whole number, or one for each axis with x between, as in {name}=2"
+    return f"{name} {first['msg'].removeprefix('Input ').replace('a valid integer', 'a number')}"
+
+
 def parse_layer(text: str) -> Operator:
     name, _, rest = "".join(text.split()).partition(":")
-    if (kind := REGISTRY.get(name)) is None:
+    if (kind := REGISTRY.get(name := name.lower())) is None:
+        near = nearest_operator(re.split(r"\W", text.strip(), maxsplit=1)[0])
         raise InputError(
-            f"{text!r}: {name!r} is not an operator that can be given by shape. "
-            f"Write one like {' or '.join(known.example for known in REGISTRY.values())}."
+            f"{text!r} is not an operator that can be given by shape. "
+            + (
+                f"Did you mean {near}, as in {REGISTRY[near].example}?"
+                if near
+                else f"Those are {', '.join(REGISTRY)}, as in {REGISTRY['dense'].example}."
+            )
         )
     parts = rest.split(",")
     shapes = [_value(part) for part in parts[:2]]
@@ -40,14 +64,14 @@ def parse_layer(text: str) -> Operator:
     fields = {"input": shapes[0], "weight": shapes[1]}
     options = [field for field in kind.model_fields if field not in ("op", *fields)]
     for part in parts[2:]:
-        option, equals, value = part.partition("=")
+        option, equals, value = part.lower().partition("=")
         if not equals or option not in options or option in fields:
             raise InputError(
                 f"{text!r}: cannot use {part!r}. Options are NAME=VALUE, each given once, "
                 f"and {name} has {', '.join(options)}."
             )
-        fields[option] = _value(value)
+        fields[option] = value.upper() if option == "layout" else _value(value)
     try:
         return kind.model_validate(fields)
     except ValidationError as error:
-        raise InputError(f"{text!r}: {describe_invalid(error.errors())}.") from None
+        raise InputError(f"{text!r}: {_explain(error)}.") from None

@@ -40,7 +40,7 @@ def test_the_static_files_need_no_token_and_nothing_else_is_among_them(server):
         (b"dense:4x8,8x9", None, "8 features"),
         (b"dense:4x8,8x8\nand more", None, "not an operator"),
         (b"dense:4x8,8x8", "abacus", "abacus"),
-        (b"dense:4x8,8x8\n" * 1001, None, "limit is 1000"),
+        (b"".join(b"dense:%dx8,8x8\n" % n for n in range(1, 1002)), None, "limit is 1000"),
         (b"dense:" + b"1x" * 1000, None, "too long"),
     ],
     ids=lambda value: str(value)[:24],

@@ -7,11 +7,12 @@ from functools import partial
 from pathlib import Path
 
 from tunehub._models import refuse_other_format
-from tunehub_core.build_output import Reading, Remark, read_build_output
+from tunehub_core.build_output import Reading, Remark
 from tunehub_core.errors import InputError
 from tunehub_core.layers import looks_like_layer, parse_layer
 from tunehub_core.operators import Operator
 from tunehub_core.targets import Target
+from tunehub_core.user_text import UserText, read_user_text
 
 _CHUNK_BYTES = 1 << 20
 
@@ -25,16 +26,19 @@ class Inputs(Reading):
         return bool(self.layers) or any(finding.operator for finding in self.findings)
 
 
-def _read(argument: str, target: Target | None) -> Reading:
+def _read(argument: str, target: Target | None) -> UserText:
     with nullcontext(sys.stdin.buffer) if argument == "-" else Path(argument).open("rb") as stream:
-        return read_build_output(iter(partial(stream.read, _CHUNK_BYTES), b""), target)
+        return read_user_text(iter(partial(stream.read, _CHUNK_BYTES), b""), target)
 
 
 def read_inputs(arguments: list[str], target: Target | None) -> Inputs:
     inputs = Inputs()
     for argument in arguments:
+        prefix = f"{argument}: " if len(arguments) > 1 and argument != "-" else ""
         try:
             reading = _read(argument, target)
+        except InputError as error:
+            raise InputError(f"{prefix}{error}") from None
         except OSError as error:
             if not looks_like_layer(argument):
                 raise InputError(
@@ -43,7 +47,7 @@ def read_inputs(arguments: list[str], target: Target | None) -> Inputs:
                 ) from None
             inputs.layers.append(parse_layer(argument))
             continue
-        prefix = f"{argument}: " if len(arguments) > 1 and argument != "-" else ""
+        inputs.layers += [layer for _, layer in reading.layers]
         inputs.findings += reading.findings
         inputs.remarks += [Remark(line=r.line, message=prefix + r.message) for r in reading.remarks]
     return inputs

@@ -64,10 +64,14 @@ def _to_ascii(match: re.Match[str]) -> str:
     return " " if "\xa0" in match[0] or "\udca0" in match[0] else "'"
 
 
-def clean(text: str) -> str:
+def plain_line_ends(text: str) -> str:
     text = text.replace("\r\r\n", "\n").replace("\r\n", "\n")
     # A lone return redraws a progress bar, unless the file has no other line ends.
-    text = text.replace("\r", "\v" if "\n" in text.rstrip("\n") else "\n")
+    return text.replace("\r", "\v" if "\n" in text.rstrip("\n") else "\n")
+
+
+def clean(text: str) -> str:
+    text = plain_line_ends(text)
     if "=3D" in text or "=3\n" in text:
         text = _PRINTABLE.sub(_unquote, text)
     if "\\" in text:

@@ -123,9 +123,13 @@ def read_build_output(source: str | Iterable[bytes], target: Target | None = Non
 
     `target` overrides the text's own targets, and fills in where the text has none.
     """
+    return read_blocks(text_blocks(source), target)
+
+
+def read_blocks(blocks: Iterable[str], target: Target | None) -> Reading:
     reader = _Reader(target)
     try:
-        for message in find_messages(map(clean, text_blocks(source))):
+        for message in find_messages(map(clean, blocks)):
             reader.take(message)
     except InputError as error:
         reader.advise(str(error))

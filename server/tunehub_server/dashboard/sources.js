@@ -12,15 +12,7 @@ export function textSource(body) {
     post("v1/dashboard/inspection", { body, headers: TEXT, query: { target }, signal });
   return {
     inspect,
-    async submit(query) {
-      const { layers } = await inspect(query.target);
-      if (!layers.length) return post("v1/jobs", { body, headers: TEXT, query });
-      return post("v1/jobs", {
-        body: JSON.stringify({ workloads: layers }),
-        headers: { "Content-Type": "application/json" },
-        query,
-      });
-    },
+    submit: (query) => post("v1/jobs", { body, headers: TEXT, query }),
   };
 }
 

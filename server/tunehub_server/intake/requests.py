@@ -1,11 +1,13 @@
 """Turns a request into the workloads of a job."""
 
 from tunehub_core import limits
-from tunehub_core.build_output import Remark, read_build_output
+from tunehub_core.build_output import Remark
 from tunehub_core.engines import ENGINES
 from tunehub_core.errors import InputError
 from tunehub_core.messages import JobRequest, NamedWorkload
+from tunehub_core.operators import Operator
 from tunehub_core.targets import parse_target
+from tunehub_core.user_text import read_user_text
 from tunehub_core.vendor_libraries import kept_by_library
 from tunehub_server.store.tasks import operator_json
 from tunehub_server.store.workloads import NewWorkload
@@ -38,20 +40,22 @@ def leave_to_library(workload: NewWorkload, target: str | None) -> None:
 def read_request(
     request: JobRequest, text: bytes | None = None
 ) -> tuple[list[NewWorkload], list[Remark]]:
-    """`text` is build output that came as the body, in an encoding that is not yet known."""
+    """`text` is what came as the body, in an encoding that is not yet known."""
     target = parse_target(request.target) if request.target is not None else None
     named, remarks = list(request.named_workloads), []
+    layers: list[tuple[int | None, Operator]] = [(None, given) for given in request.workloads]
     source = [text] if text is not None else request.build_output
     if source is not None:
-        reading = read_build_output(source, target)
+        reading = read_user_text(source, target)
+        layers += reading.layers
         named += map(NamedWorkload.of, reading.findings)
         remarks = reading.remarks
     if not ENGINES[request.engine].uses_keys:
         named = [item.model_copy(update={"key": None}) for item in named]
     target_text = str(target) if target else None
     merged = _merged(named, target_text)
-    for operator in request.workloads:
-        new = NewWorkload(operator.label, operator, target_text)
+    for line, operator in layers:
+        new = NewWorkload(operator.label, operator, target_text, line=line)
         merged.setdefault((operator_json(operator), target_text), new)
     found = list(merged.values())
     for workload in found if ENGINES[request.engine].uses_keys else []:
