@@ -13,6 +13,9 @@ class Hardware(BaseModel):
     vector_registers: int = 16
     limits: dict[str, int] = {}
     """A GPU's limits on threads and shared memory. Empty for a CPU."""
+    units: int = 64
+    """A GPU's multiprocessors."""
+    warp: int = 32
 
 
 class Charges(BaseModel):

@@ -12,12 +12,19 @@ from tunehub_core.trials import Candidate, Config, Knob, Template
 Points = NDArray[np.int64]
 Values = NDArray[np.float64]
 
+ANNOTATIONS = {"unroll": 1, "vec": 2}
+"""The number that stands for an axis's annotation. Any other is 0."""
+
 
 def _numbers(knob: Knob, value: Any) -> list[float]:
-    """A knob's value as numbers: all the sizes of a split, or the option itself."""
+    """A knob's value as numbers: a split's sizes, each axis's annotation, an order, the option."""
     if knob.kind == "sp":
         inner = [max(float(size), 1) for size in value[1:]]
         return [math.ceil((knob.extent or 1) / math.prod(inner)), *inner]
+    if knob.kind == "an":
+        return [ANNOTATIONS.get(annotation, 0) for annotation in value]
+    if knob.kind == "re":
+        return [float(axis) for axis in value]
     if all(isinstance(option, int | float) for option in knob.values):
         return [float(value)]
     return [float(knob.values.index(value))]
