@@ -164,6 +164,11 @@ class Workload(BaseModel):
     reason: str | None = Field(description="Why it waits or failed, or what else to know.")
     trials: int = Field(0, description="All stored trials of this operator on the device.")
     new_trials: int = Field(0, description="Those measured while this job waited for it.")
+    budget: int | None = Field(
+        None,
+        description="The most `trials` that it is searched for, if the job names a count. A "
+        "model's slow operators get more than that count, and its quick ones fewer.",
+    )
     template: str | None = Field(None, description="The template that TVM will pick.")
     fallback_ms: float | None = None
     best_ms: float | None = Field(None, description="Until it is resolved, the best trial so far.")

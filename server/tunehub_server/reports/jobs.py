@@ -4,7 +4,7 @@ import json
 
 from tunehub_core.messages import RESOLVED, Job, JobFilter, JobSummary, Model, Page, Workload
 from tunehub_server.errors import StoreDamaged
-from tunehub_server.scheduling import placement
+from tunehub_server.scheduling import budget, placement
 from tunehub_server.scheduling.reviews import MOST_LAG_SECONDS
 from tunehub_server.scheduling.scheduler import Scheduler
 from tunehub_server.store import devices, jobs, listing, models, results, tasks, workloads
@@ -24,11 +24,12 @@ def _summary(db: Db, job: JobRow) -> JobSummary:
     )
 
 
-def _workload(db: Db, row: WorkloadRow) -> Workload:
+def _workload(db: Db, job: JobRow, row: WorkloadRow) -> Workload:
     operator = tasks.OPERATOR.validate_json(row.operator) if row.operator else None
     keys = [key for key, _ in json.loads(row.names)]
     changed = {"operator": operator, "keys": keys, "device": None, "new_trials": 0}
     view = Workload.model_validate(row._asdict() | changed)
+    view.budget = budget.trials_allowed(job, row.budget_share) if operator else None
     if row.task_id is None:
         return view
     task = tasks.get(db, row.task_id)
@@ -90,7 +91,7 @@ def job(db: Db, job_id: str, scheduler: Scheduler) -> Job:
     return Job(
         **dict(_summary(db, row)),
         waiting_for=_waiting_for(db, row, rows, scheduler),
-        workloads=[_workload(db, workload) for workload in rows],
+        workloads=[_workload(db, row, workload) for workload in rows],
         remarks=json.loads(row.remarks),
         model=_model(model) if model else None,
     )

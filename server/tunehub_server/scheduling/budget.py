@@ -42,6 +42,11 @@ def _scale(share: float) -> float:
     return min(max(share, _LEAST_SHARE), _MOST_SHARE)
 
 
+def trials_allowed(job: JobRow, share: float) -> int | None:
+    """An operator's part of the trials that the job asked for. None if it asked for no count."""
+    return math.ceil(job.trials * _scale(share)) if job.trials else None
+
+
 def trials_left(task: TaskRow, job: JobRow, share: float = 1.0, wished: int | None = None) -> int:
     """`share` is the operator's part of a model's time, where 1 is the average operator's.
 
@@ -49,7 +54,7 @@ def trials_left(task: TaskRow, job: JobRow, share: float = 1.0, wished: int | No
     """
     default, scale = _default(task), _scale(share)
     plateau = max(task.gained_at + default.patience * scale, default.fewest * scale)
-    goal = math.ceil(job.trials * scale if job.trials else min(plateau, default.most * scale))
+    goal = trials_allowed(job, share) or math.ceil(min(plateau, default.most * scale))
     if wished is not None:
         goal = min(goal, wished) if job.trials else wished
     if task.exhausted or task.dropped > _DROPPED_PER_TRIAL * (goal + 4):
