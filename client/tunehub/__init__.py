@@ -10,6 +10,7 @@ from tunehub_core.operators import BatchMatmul, Conv2d, Dense
 from tunehub_core.operators.conv1d import Conv1d
 from tunehub_core.operators.conv2d_transpose import Conv2dTranspose
 from tunehub_core.operators.conv3d import Conv3d
+from tunehub_core.upkeep import Removal
 
 __all__ = [
     "BatchMatmul",
@@ -24,6 +25,7 @@ __all__ = [
     "InputError",
     "Job",
     "JobSummary",
+    "Removal",
     "RequestError",
     "ServerUnavailable",
     "TuneHubError",

@@ -1,5 +1,6 @@
 """The typed client."""
 
+import json
 import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -20,6 +21,7 @@ from tunehub_core.log_reading import ImportReport, pieces
 from tunehub_core.log_reading.report import extend
 from tunehub_core.messages import DeviceStatus, Job, JobRequest, JobSummary, Page, WorkerStatus
 from tunehub_core.operators import Operator
+from tunehub_core.upkeep import Removal
 
 TIMEOUT_SECONDS = 60
 _POLL_SECONDS = 0.2
@@ -265,6 +267,43 @@ class Client:
 
     def workers(self) -> list[WorkerStatus]:
         return self._connection.fetch(Page[WorkerStatus], "GET", "/v1/workers").items
+
+    def withdraw(
+        self,
+        operator: Operator | str,
+        *,
+        device: str | None = None,
+        job: str | None = None,
+        target: str | None = None,
+        engine: str | None = None,
+        reason: str | None = None,
+        dry_run: bool = False,
+    ) -> Removal:
+        """Take the record that a device's or a job's log has for an operator out of every log."""
+        label = operator if isinstance(operator, str) else operator.label
+        which = {"device": device, "job": job, "target": target, "engine": engine}
+        body = json.dumps({"operator": label, "reason": reason, **which}).encode()
+        query = _consent(dry_run)
+        return self._connection.fetch(Removal, "POST", "/v1/withdrawals", body=body, query=query)
+
+    def remove_device(self, device: str, *, dry_run: bool = False) -> Removal:
+        """With its records and trials. Its jobs keep their logs."""
+        path = _path("devices", device)
+        return self._connection.fetch(Removal, "DELETE", path, query=_consent(dry_run))
+
+    def remove_job(self, job_id: str, *, dry_run: bool = False) -> Removal:
+        """One that has ended. The shared logs stay as they are."""
+        path = _path("jobs", job_id)
+        return self._connection.fetch(Removal, "DELETE", path, query=_consent(dry_run))
+
+    def remove_old_jobs(self, days: float, *, dry_run: bool = False) -> Removal:
+        """All that ended over so many days ago."""
+        query = {"older_than_days": days, **_consent(dry_run)}
+        return self._connection.fetch(Removal, "DELETE", "/v1/jobs", query=query)
+
+
+def _consent(dry_run: bool) -> dict[str, bool]:
+    return {"dry_run" if dry_run else "confirm": True}
 
 
 def _path(*parts: str) -> str:

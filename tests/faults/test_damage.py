@@ -34,7 +34,7 @@ def test_tune_ends_though_its_worker_cannot_even_join(cluster, toolchain):
 def test_text_that_is_garbled_counts_as_damage(tmp_path):
     with contextlib.closing(Database(tmp_path / "tunehub.db")) as database:
         with database.write() as db:
-            db.execute("INSERT INTO devices VALUES ('a', CAST(x'ff' AS TEXT))")
+            db.execute("INSERT INTO devices (name, description) VALUES ('a', CAST(x'ff' AS TEXT))")
         with pytest.raises(StoreDamaged), database.read() as db:
             devices.known(db)
 

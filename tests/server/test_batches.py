@@ -16,7 +16,7 @@ def database(tmp_path):
 
 def adding(name, then=lambda: None):
     def change(db):
-        db.execute("INSERT INTO devices VALUES (?, '')", (name,))
+        db.execute("INSERT INTO devices (name, description) VALUES (?, '')", (name,))
         then()
         return name
 

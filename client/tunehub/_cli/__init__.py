@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from tunehub._cli import doctor, fetch, fleet, inspect, jobs, logs, run, services, tune
+from tunehub._cli import doctor, fetch, fleet, inspect, jobs, logs, run, services, tune, upkeep
 from tunehub._cli.console import stderr
 from tunehub._embedded import ChildGaveUp
 from tunehub._errors import RequestError
@@ -35,6 +35,7 @@ for command in (
 ):
     app.command()(command)
 app.add_typer(logs.app, name="log")
+app.add_typer(upkeep.app, name="remove")
 
 
 def _print_version(wanted: bool) -> None:

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from tunehub import _files
-from tunehub._cli import options
+from tunehub._cli import options, upkeep
 from tunehub._cli.console import print_json, stderr, stdout
 from tunehub._cli.usage import TOPHUB_NOTE
 from tunehub._client import Client
@@ -17,6 +17,7 @@ from tunehub_core.log_reading import ImportReport, SkippedLines
 from tunehub_core.trials import DEFAULT_ENGINE
 
 app = typer.Typer(no_args_is_help=True, help="Shared logs.")
+app.command()(upkeep.withdraw)
 
 _LINES_SHOWN = 10
 

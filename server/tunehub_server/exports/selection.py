@@ -32,7 +32,7 @@ def job_workloads(
 ) -> Placed:
     placed = [(w, tasks.get(db, w.task_id)) for w in workloads.of_job(db, job_id) if w.task_id]
     if target is not None:
-        wanted, known = parse_target(target), devices.known(db)
+        wanted, known = parse_target(target), devices.known(db, with_removed=True)
         offered = ", ".join(sorted({task.target for _, task in placed})) or "none"
         placed = [
             (w, t) for w, t in placed if t.target == str(known[t.device].tuning_target(wanted))

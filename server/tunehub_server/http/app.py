@@ -11,7 +11,7 @@ from pydantic.json_schema import models_json_schema
 from tunehub_core.messages import JobRequest, Problem
 from tunehub_server.http import problems
 from tunehub_server.http.gate import Access, Gate
-from tunehub_server.http.routes import dashboard, fleet, jobs, logs, rewritten, static, work
+from tunehub_server.http.routes import dashboard, fleet, jobs, logs, rewritten, static, upkeep, work
 from tunehub_server.reports.metrics import Metrics
 from tunehub_server.scheduling.scheduler import Scheduler
 
@@ -50,7 +50,7 @@ def create_app(
     )
     app.state.scheduler, app.state.worker_redis_url = scheduler, worker_redis_url
     app.state.metrics = metrics
-    for module in (jobs, rewritten, logs, fleet, work, dashboard, static):
+    for module in (jobs, rewritten, logs, fleet, upkeep, work, dashboard, static):
         app.include_router(module.router)
     problems.install(app)
     app.add_middleware(Gate, access=access)

@@ -48,7 +48,7 @@ class Library(BaseModel):
 
 
 @functools.lru_cache(maxsize=2**16)
-def _label(operator: str | None, key: str | None) -> str:
+def label_of(operator: str | None, key: str | None = None) -> str:
     if operator is not None:
         return tasks.OPERATOR.validate_json(operator).label
     parts = json.loads(key or "")
@@ -88,7 +88,7 @@ def _log_of(row: LibraryRow) -> tuple[str, str, str]:
 
 def search(db: Db, device: str | None, operator: str | None, text: str, offset: int) -> Library:
     """The newest first, and verified records before imported ones."""
-    entries = [(_label(row.operator, row.key), row) for row in summaries.library(db)]
+    entries = [(label_of(row.operator, row.key), row) for row in summaries.library(db)]
     terms = _terms(text)
     found = [
         (label, row)

@@ -10,7 +10,7 @@ from tunehub_core.operators.backends import fits, why_unfit
 from tunehub_core.targets import Target, parse_target
 from tunehub_core.trials import DEFAULT_ENGINE
 from tunehub_server.scheduling import budget, layout_rounds
-from tunehub_server.store import jobs, tasks, workloads
+from tunehub_server.store import jobs, tasks, withdrawals, workloads
 from tunehub_server.store.database import Db
 from tunehub_server.store.devices import Place
 from tunehub_server.store.jobs import JobRow
@@ -77,7 +77,9 @@ def assign_tasks(
                 task = None
             answered = task and task.is_confirmed and not budget.trials_left(task, job, share)
             if live[place.queue] or answered:
-                task = task or tasks.create(db, place, target, workload.operator)
+                if not task:
+                    task = tasks.create(db, place, target, workload.operator)
+                    withdrawals.keep_out(db, task.id)
                 workloads.set_task(db, workload.id, task)
                 task_ids.append(task.id)
     return task_ids

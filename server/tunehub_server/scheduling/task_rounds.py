@@ -66,6 +66,11 @@ def fail(db: Db, task_id: int, error: str, permanent: bool) -> None:
 
 
 def apply(db: Db, round_: RoundRow, task_id: int, result: RoundResult) -> None:
+    withdrawn = {rejection.candidate.id for rejection in withdrawals.by_users(db, task_id)}
+    if any(record.candidate.id in withdrawn for record in result.records + result.chosen):
+        # That came during the round, and the next one leaves it out.
+        fail(db, task_id, "Its best config has been withdrawn.", permanent=False)
+        return
     for rejection in result.rejections:
         withdrawals.withdraw(db, task_id, rejection)
     if result.templates:

@@ -24,13 +24,17 @@ class Place(NamedTuple):
         return queue_name(self.engine, self.tvm_version, self.device.name)
 
 
-def register(db: Db, hello: Hello) -> None:
+def _describe(db: Db, device: Device) -> None:
     db.execute(
-        "INSERT INTO devices VALUES (?, ?) "
-        "ON CONFLICT (name) DO UPDATE SET description = excluded.description "
-        "WHERE description != excluded.description",
-        (hello.device.name, hello.device.model_dump_json()),
+        "INSERT INTO devices VALUES (?, ?, 0) "
+        "ON CONFLICT (name) DO UPDATE SET description = excluded.description, removed = 0 "
+        "WHERE description != excluded.description OR removed",
+        (device.name, device.model_dump_json()),
     )
+
+
+def register(db: Db, hello: Hello) -> None:
+    _describe(db, hello.device)
     for engine, version in hello.engines.items():
         row = (hello.device.name, engine, version, time.time())
         db.execute("INSERT OR REPLACE INTO toolchains VALUES (?, ?, ?, ?)", row)
@@ -50,7 +54,7 @@ def add_from_log(db: Db, name: str, target: Target) -> None:
         architectures=[architecture] if architecture else [],
         features=[feature[1:] for feature in features if feature.startswith("+")],
     )
-    db.execute("INSERT INTO devices VALUES (?, ?)", (name, device.model_dump_json()))
+    _describe(db, device)
 
 
 def has_had_worker(db: Db, name: str) -> bool:
@@ -58,12 +62,14 @@ def has_had_worker(db: Db, name: str) -> bool:
 
 
 def get(db: Db, name: str) -> Device | None:
-    description = sql.value(db, "SELECT description FROM devices WHERE name = ?", name)
+    query = "SELECT description FROM devices WHERE name = ? AND NOT removed"
+    description = sql.value(db, query, name)
     return Device.model_validate_json(description) if description else None
 
 
-def known(db: Db) -> dict[str, Device]:
-    rows = db.execute("SELECT name, description FROM devices ORDER BY name")
+def known(db: Db, with_removed: bool = False) -> dict[str, Device]:
+    query = "SELECT name, description FROM devices WHERE ? OR NOT removed ORDER BY name"
+    rows = db.execute(query, (with_removed,))
     return {name: Device.model_validate_json(description) for name, description in rows}
 
 

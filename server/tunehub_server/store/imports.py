@@ -65,7 +65,7 @@ def _store(db: Db, device: str, record: LoggedRecord, key: list[Any], operator: 
     target = str(record.target)
     candidate = Candidate(template=key[0], config=record.config, index=record.index)
     changed = db.execute(
-        "INSERT INTO imported VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) "
+        "INSERT INTO imported VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL) "
         "ON CONFLICT (device, template, key, digest) DO UPDATE SET seconds = excluded.seconds, "
         "tvm_version = excluded.tvm_version, measured_at = excluded.measured_at "
         "WHERE excluded.seconds < seconds",
@@ -116,6 +116,15 @@ def best(db: Db, device: str, tvm_version: str | None) -> list[ImportedRow]:
     source = """FROM (
         SELECT key, target, operator, candidate, MIN(seconds) AS seconds, tvm_version, measured_at
         FROM imported WHERE device = ? AND tvm_version = COALESCE(?, tvm_version)
-        GROUP BY template, key, target
+        AND refused IS NULL GROUP BY template, key, target
     ) ORDER BY seconds, key, target"""
     return sql.select(db, ImportedRow, source, device, tvm_version)
+
+
+def withdraw(db: Db, device: str, row: ImportedRow, reason: str) -> None:
+    """The row stays, so that importing its log again does not bring it back."""
+    db.execute(
+        "UPDATE imported SET refused = ? "
+        "WHERE (device, template, key, target, candidate) = (?, ?, ?, ?, ?)",
+        (reason, device, json.loads(row.key)[0], row.key, row.target, row.candidate),
+    )

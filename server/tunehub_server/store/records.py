@@ -39,9 +39,9 @@ def rows_of_device(db: Db, device: str, engine: str, target: str, others: bool) 
 
 def printed_keys(db: Db, device: str) -> dict[str, list[list[Any]]]:
     """For each key of ours, as JSON, the other spellings by which builds have named it."""
-    query = """SELECT DISTINCT name.value
+    query = """SELECT name FROM printed_keys WHERE device = ?1 UNION SELECT name.value
         FROM workloads w JOIN tasks t ON t.id = w.task_id, json_each(w.names) name
-        WHERE t.device = ? AND json_type(name.value, '$[1]') = 'array'"""
+        WHERE t.device = ?1 AND json_type(name.value, '$[1]') = 'array'"""
     found: dict[str, list[list[Any]]] = {}
     for (name,) in db.execute(query, (device,)):
         ours, printed = json.loads(name)

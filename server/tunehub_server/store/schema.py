@@ -422,6 +422,28 @@ UPDATE tasks SET confirmed_trial = NULL WHERE id IN (
 
 _AGAIN = "ALTER TABLE jobs ADD COLUMN again INTEGER NOT NULL DEFAULT 0"
 
+_UPKEEP = """
+-- Its row stays while jobs have results from it.
+ALTER TABLE devices ADD COLUMN removed INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE imported ADD COLUMN refused TEXT;  -- why it is not served
+CREATE INDEX workloads_of_task ON workloads (task_id);
+
+-- The spellings of keys that removed jobs had, each as in `workloads.names`.
+CREATE TABLE printed_keys (device TEXT NOT NULL, name TEXT NOT NULL, PRIMARY KEY (device, name));
+
+-- The configs that users have withdrawn, from every generation of a task.
+CREATE TABLE withdrawn (
+    device TEXT NOT NULL,
+    engine TEXT NOT NULL,
+    tvm_version TEXT NOT NULL,
+    target TEXT NOT NULL,
+    operator TEXT NOT NULL,
+    candidate TEXT NOT NULL,
+    reason TEXT NOT NULL,
+    PRIMARY KEY (device, engine, tvm_version, target, operator, candidate)
+)
+"""
+
 MIGRATIONS = [
     _FIRST,
     _CONFIRM_SHAPES_AGAIN,
@@ -434,6 +456,7 @@ MIGRATIONS = [
     _LOG_REVISIONS_FOR_KEYS,
     _LAYOUTS,
     _AGAIN,
+    _UPKEEP,
 ]
 
 

@@ -36,13 +36,14 @@ def _imported_seeds(db: Db, device: str, key: list[Any]) -> list[tuple[float, st
     same = db.execute(
         "SELECT candidate FROM (SELECT candidate, device, seconds, "
         "ROW_NUMBER() OVER (PARTITION BY device ORDER BY seconds) AS place FROM imported "
-        "WHERE device IN (SELECT name FROM devices) AND template = ?2 AND key = ?3) "
+        "WHERE device IN (SELECT name FROM devices) AND template = ?2 AND key = ?3 "
+        "AND refused IS NULL) "
         "ORDER BY place, device != ?1, seconds LIMIT ?4",
         (device, key[0], json.dumps(key), _SEEDS_PER_TEMPLATE),
     )
     others = db.execute(
         "SELECT candidate, key, MIN(seconds) FROM imported "
-        "WHERE device = ? AND template = ? AND key != ? GROUP BY key LIMIT ?",
+        "WHERE device = ? AND template = ? AND key != ? AND refused IS NULL GROUP BY key LIMIT ?",
         (device, key[0], json.dumps(key), _RECORDS_COMPARED),
     )
     found = [(0.0, candidate) for (candidate,) in same] + _nearest(key, others)

@@ -1,5 +1,6 @@
 """Queries over the whole store, for the metrics and the dashboard."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple, get_args
 
@@ -14,7 +15,7 @@ WITH wanted AS (
     FROM tasks WHERE id IN (SELECT task_id FROM workloads WHERE open)
 )
 SELECT name, COALESCE(SUM(NOT held), 0), COALESCE(SUM(held), 0)
-FROM devices LEFT JOIN wanted ON device = name GROUP BY name ORDER BY name
+FROM devices LEFT JOIN wanted ON device = name WHERE NOT removed GROUP BY name ORDER BY name
 """
 # Tasks keep count of the other two, and a GPU's search drops many configs for each that it times.
 _FAILED = [outcome for outcome in get_args(Outcome) if outcome not in ("ok", "invalid")]
@@ -33,7 +34,7 @@ _LIBRARY = """FROM (
     UNION ALL
     SELECT device, 'autotvm', tvm_version, target, operator, key, template,
         MIN(seconds), NULL, NULL, '[]', measured_at, 1
-    FROM imported GROUP BY device, target, COALESCE(operator, key)
+    FROM imported WHERE refused IS NULL GROUP BY device, target, COALESCE(operator, key)
 ) ORDER BY imported, recorded_at DESC, device, operator, key, target"""
 
 
@@ -73,7 +74,7 @@ def records_by_device(db: Db) -> dict[str, int]:
 
 
 def trials_by_outcome(db: Db, devices: list[str]) -> dict[str, dict[str, int]]:
-    counts = {device: dict.fromkeys(get_args(Outcome), 0) for device in devices}
+    counts = defaultdict[str, dict[str, int]](lambda: dict.fromkeys(get_args(Outcome), 0))
     totals = "SELECT device, SUM(trials), SUM(dropped) FROM tasks GROUP BY device"
     for device, measured, dropped in db.execute(totals):
         counts[device].update(ok=measured, invalid=dropped)
@@ -82,7 +83,7 @@ def trials_by_outcome(db: Db, devices: list[str]) -> dict[str, dict[str, int]]:
         # A rejected trial was `ok` first, and Prometheus takes any fall of a counter for a reset.
         if outcome != "rejected":
             counts[device]["ok"] -= count
-    return counts
+    return {device: counts[device] for device in devices}
 
 
 def jobs_by_state(db: Db) -> dict[str, int]:

@@ -16,7 +16,7 @@ from tunehub_server.store.devices import Place
 
 OPERATOR: TypeAdapter[Tunable] = TypeAdapter(Tunable)
 
-_IDENTITY = "device, engine, tvm_version, target, operator"
+IDENTITY = "device, engine, tvm_version, target, operator"
 
 
 class TaskRow(NamedTuple):
@@ -62,8 +62,8 @@ def get(db: Db, task_id: int) -> TaskRow:
 
 
 def find(db: Db, place: Place, target: str, operator: str) -> TaskRow | None:
-    """Its latest generation."""
-    source = f"FROM tasks WHERE ({_IDENTITY}) = (?, ?, ?, ?, ?) AND NOT superseded"
+    """Its latest generation. None if its device was removed since."""
+    source = f"FROM tasks WHERE ({IDENTITY}) = (?, ?, ?, ?, ?) AND NOT superseded"
     device, engine, version = place
     identity = (device.name, engine, version, target, operator)
     return sql.first(db, TaskRow, f"{source} ORDER BY generation DESC", *identity)
@@ -72,9 +72,9 @@ def find(db: Db, place: Place, target: str, operator: str) -> TaskRow | None:
 def create(db: Db, place: Place, target: str, operator: str) -> TaskRow:
     """With no trials. Any earlier generation keeps its records until this one has some."""
     created = db.execute(
-        f"INSERT INTO tasks ({_IDENTITY}, generation) "
+        f"INSERT INTO tasks ({IDENTITY}, generation) "
         "SELECT ?1, ?2, ?3, ?4, ?5, COALESCE(MAX(generation) + 1, 0) "
-        f"FROM tasks WHERE ({_IDENTITY}) = (?1, ?2, ?3, ?4, ?5)",
+        f"FROM tasks WHERE ({IDENTITY}) = (?1, ?2, ?3, ?4, ?5)",
         (place.device.name, place.engine, place.tvm_version, target, operator),
     )
     return get(db, created.lastrowid or 0)
@@ -82,8 +82,13 @@ def create(db: Db, place: Place, target: str, operator: str) -> TaskRow:
 
 def generations(db: Db, task_id: int) -> list[int]:
     """The ids of the task, and of those that measured its operator there before it or anew."""
-    query = f"SELECT t.id FROM tasks own JOIN tasks t USING ({_IDENTITY}) WHERE own.id = ?"
+    query = f"SELECT t.id FROM tasks own JOIN tasks t USING ({IDENTITY}) WHERE own.id = ?"
     return [generation for (generation,) in db.execute(query, (task_id,))]
+
+
+def of_device(db: Db, device: str) -> list[TaskRow]:
+    """Those that are in use."""
+    return sql.select(db, TaskRow, "FROM tasks WHERE device = ? AND NOT superseded", device)
 
 
 def open_in(db: Db, job_id: str) -> dict[int, TaskRow]:

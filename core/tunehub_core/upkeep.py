@@ -1,0 +1,47 @@
+"""Withdrawing and removing. The models are public: fields may only be added."""
+
+from typing import Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from tunehub_core import limits
+from tunehub_core.trials import Engine
+
+_TEXT_CHARACTERS = 1000
+
+
+class Withdrawal(BaseModel):
+    """Names the records of an operator, in a device's shared log or in a job's log."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    operator: str = Field(
+        max_length=_TEXT_CHARACTERS,
+        description="Its label, as a job or the library shows it.",
+        examples=["dense:128x768,768x768"],
+    )
+    device: str | None = None
+    job: str | None = None
+    target: str | None = Field(None, max_length=limits.TARGET_CHARACTERS)
+    engine: Engine | None = None
+    tvm_version: str | None = None
+    imported: bool | None = Field(None, description="By default, verified and imported ones.")
+    reason: str | None = Field(
+        None, max_length=_TEXT_CHARACTERS, description="Shown in the jobs that have the record."
+    )
+
+    @model_validator(mode="after")
+    def _names_one_log(self) -> Self:
+        if (self.device is None) == (self.job is None):
+            raise ValueError("give either a device or a job")
+        return self
+
+
+class Removal(BaseModel):
+    """What was taken out, or what would be."""
+
+    done: bool = Field(False, description="False for a dry run.")
+    summary: str = Field(description="What goes and what stays, to show before confirming.")
+    records: int = Field(0, description="Verified ones.")
+    imported: int = 0
+    jobs: int = 0

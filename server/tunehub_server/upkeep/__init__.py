@@ -1,0 +1,1 @@
+"""Takes things out of a store: records, devices and jobs."""

@@ -1,0 +1,69 @@
+"""Removes devices and jobs, unless something still needs them."""
+
+import time
+
+from tunehub_core.upkeep import Removal
+from tunehub_server.errors import Conflict
+from tunehub_server.scheduling.scheduler import Scheduler
+from tunehub_server.store import devices, jobs, removals
+from tunehub_server.store.database import Db
+
+_DAY_SECONDS = 86_400
+# Workers wait while we write.
+_JOBS_PER_WRITE = 20
+_JOBS_NAMED = 5
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
+def _device_removal(db: Db, scheduler: Scheduler, name: str) -> Removal:
+    devices.named(db, name)
+    if workers := scheduler.fleet.live_by_device()[name]:
+        raise Conflict(f"{name} has {counted(workers, 'live worker')}. Stop them first.")
+    if waiting := removals.open_jobs_on(db, name):
+        raise Conflict(
+            f"{name} has {counted(len(waiting), 'open job')}: {', '.join(waiting[:_JOBS_NAMED])}. "
+            "Cancel them first, or start a worker to finish them."
+        )
+    held = removals.holdings(db, name)
+    summary = (
+        f"Device {name}, with {counted(held.records, 'verified record')} and "
+        f"{counted(held.imported, 'imported record')}."
+    )
+    kept = f" The logs of its {counted(held.jobs, 'job')} stay." if held.jobs else ""
+    return Removal(summary=summary + kept, records=held.records, imported=held.imported)
+
+
+def remove_device(scheduler: Scheduler, name: str, really: bool) -> Removal:
+    with scheduler.database.write() if really else scheduler.database.read() as db:
+        removal = _device_removal(db, scheduler, name)
+        if really:
+            removals.remove_device(db, name)
+            # A lost one that wakes up must register the device again.
+            for worker in scheduler.fleet.workers():
+                if worker.hello.device.name == name:
+                    scheduler.fleet.leave(worker.hello.id)
+    return removal
+
+
+def _remove_jobs(scheduler: Scheduler, ids: list[str], what: str, really: bool) -> Removal:
+    for start in range(0, len(ids) if really else 0, _JOBS_PER_WRITE):
+        with scheduler.database.write() as db:
+            removals.remove_jobs(db, ids[start : start + _JOBS_PER_WRITE])
+    return Removal(summary=f"{what} The shared logs stay as they are.", jobs=len(ids))
+
+
+def remove_job(scheduler: Scheduler, job_id: str, really: bool) -> Removal:
+    with scheduler.database.read() as db:
+        if not jobs.get(db, job_id).finished_at:
+            raise Conflict(f"Job {job_id} has not ended. Cancel it first, or wait for it.")
+    return _remove_jobs(scheduler, [job_id], f"Job {job_id}, with its log.", really)
+
+
+def remove_old_jobs(scheduler: Scheduler, days: float, really: bool) -> Removal:
+    with scheduler.database.read() as db:
+        ids = removals.ended_before(db, time.time() - days * _DAY_SECONDS)
+    what = f"{counted(len(ids), 'job')} that ended over {days:g} days ago, with their logs."
+    return _remove_jobs(scheduler, ids, what, really)

@@ -1,0 +1,143 @@
+"""Withdrawing records, and removing devices and jobs."""
+
+import os
+import pty
+import subprocess
+
+import pytest
+
+import tunehub
+from tests.faults.scripted import ScriptedWorker, candidate
+from tests.support.logged import dense_line, entries
+from tests.support.processes import TUNEHUB
+from tunehub_core.trials import Candidate
+
+LAYER = "dense:4x32,16x32"
+
+
+def tuned(hub, device, layer=LAYER, **options):
+    worker = ScriptedWorker(hub, device)
+    job = hub.client.submit([layer], device=device, trials=1, **options)
+    return worker, worker.finish(hub.client, job)
+
+
+def leave(worker):
+    worker.http.delete(f"/workers/{worker.id}").raise_for_status()
+
+
+def push(hub, device, *lines):
+    hub.http.post("/v1/logs", params={"device": device}, content="".join(lines)).raise_for_status()
+
+
+def answers(hub, job):
+    paths = ["", "/log?target=llvm", "/log?trials=all"]
+    return [hub.http.get(f"/v1/jobs/{job.id}{path}").raise_for_status().text for path in paths]
+
+
+def test_a_withdrawn_record_leaves_every_log_and_stays_out(hub):
+    client, (worker, job) = hub.client, tuned(hub, "llvm-wrong")
+    log, asked = client.job_log(job.id), {"operator": LAYER, "device": "llvm-wrong"}
+    # It is being verified again for this job when it is withdrawn.
+    hub.change("UPDATE tasks SET confirmed_trial = NULL WHERE device = 'llvm-wrong'")
+    waiting, late = client.submit([LAYER], device="llvm-wrong", trials=1), worker.take()
+
+    unconfirmed = hub.http.post("/v1/withdrawals", json=asked)
+    assert unconfirmed.status_code == 409
+    assert "scripted for 'llvm'" in unconfirmed.json()["detail"]
+    assert not client.withdraw(**asked, dry_run=True).done
+    assert client.device_log("llvm-wrong") == log
+    typed = ["dense: 4x32,16x32,dtype=float32", "--job", job.id, "--reason", "NaN in production"]
+    assert hub.run("log", "withdraw", *typed, "--yes").returncode == 0
+    worker.perform(late)
+
+    assert client.device_log("llvm-wrong") == client.job_log(job.id) == ""
+    assert hub.http.get(f"/v1/jobs/{job.id}/log?withdrawn=true").text == log
+    (workload,) = client.job(job.id).workloads
+    assert (workload.withdrawn, workload.best_ms) == ("NaN in production", 1)
+    with pytest.raises(tunehub.RequestError, match="no such record"):
+        client.withdraw(**asked)
+    assert not client.cancel(waiting.id).resolved
+    client.submit([LAYER], device="llvm-wrong", trials=1, again=True)
+    grant = worker.reserve(worker.take_search(), [0, 1])
+    assert grant["granted"] == [Candidate(**candidate(1)).id]
+
+
+def test_the_next_import_takes_the_place_of_a_withdrawn_one(hub):
+    false, true = (dense_line("dense_nopack.x86", "llvm", *claim) for claim in [(1e-9, 2), (1, 4)])
+    push(hub, "old-box", false, true, dense_line("dense_nopack.x86", "llvm", 2, rows=8))
+
+    removal = hub.client.withdraw(tunehub.Dense(input=(4, 32), weight=(16, 32)), device="old-box")
+    push(hub, "old-box", false)
+
+    assert (removal.done, removal.imported, removal.records) == (True, 1, 0)
+    assert [entry["result"][0] for entry in entries(hub.client.device_log("old-box"))] == [[1], [2]]
+
+
+def test_a_device_goes_when_nothing_needs_it_and_its_jobs_keep_their_logs(hub):
+    client, (worker, job) = hub.client, tuned(hub, "llvm-sold")
+    push(hub, "llvm-sold", dense_line("dense_nopack.x86", "llvm", 1, rows=8))
+    before = answers(hub, job)
+    with pytest.raises(tunehub.RequestError, match="1 live worker"):
+        client.remove_device("llvm-sold")
+    leave(worker)
+    waiting = client.submit([LAYER], device="llvm-sold", trials=2)
+    with pytest.raises(tunehub.RequestError, match=waiting.id):
+        client.remove_device("llvm-sold")
+    client.cancel(waiting.id)
+
+    unasked = hub.run("remove", "device", "llvm-sold", stdin=b"y\n")
+    assert (unasked.returncode, "--yes" in unasked.stderr) == (2, True)
+    removal = client.remove_device("llvm-sold")
+
+    assert (removal.records, removal.imported) == (1, 1)
+    assert hub.http.get("/v1/logs/llvm-sold").status_code == 404
+    for path in ("/v1/devices", "/v1/dashboard/library", "/v1/dashboard/backlog", "/metrics"):
+        assert "llvm-sold" not in hub.http.get(path).raise_for_status().text
+    assert answers(hub, job) == before
+
+    worker, anew = tuned(hub, "llvm-sold")
+    assert anew.workloads[0].new_trials == 1
+    leave(worker)
+    client.remove_device("llvm-sold")
+    client.remove_job(job.id)
+    assert client.job_log(anew.id)
+    client.remove_job(anew.id)
+    assert hub.query("SELECT * FROM devices WHERE name = 'llvm-sold'") == []
+    assert hub.query("PRAGMA foreign_key_check") == []
+
+
+def answered_on_a_terminal(hub, answer, *arguments):
+    keyboard, terminal = pty.openpty()
+    os.write(keyboard, answer)
+    command = [*TUNEHUB, *arguments, "--server", hub.url]
+    done = subprocess.run(command, env=hub.env, stdin=terminal, capture_output=True, text=True)
+    os.close(keyboard)
+    os.close(terminal)
+    return done
+
+
+def test_old_jobs_go_and_what_others_need_of_them_stays(hub):
+    client, where = hub.client, {"device": "llvm-aged", "trials": 1}
+    worker, old = tuned(hub, "llvm-aged")
+    # Its build printed the key in another spelling, which the shared log then has too.
+    names = '[[["scripted"], ["older"]]]'
+    hub.change(f"UPDATE workloads SET names = '{names}' WHERE job_id = '{old.id}'")
+    shared, recent = client.device_log("llvm-aged", target="llvm"), client.submit([LAYER], **where)
+    running, before = client.submit([LAYER], device="llvm-aged", trials=2), answers(hub, recent)
+    hub.change(f"UPDATE jobs SET finished_at = 1 WHERE id = '{old.id}'")
+    hub.change(f"UPDATE jobs SET created_at = 1 WHERE id = '{running.id}'")
+
+    declined = answered_on_a_terminal(hub, b"\n", "remove", "jobs", "--older-than", "30")
+    assert (declined.returncode, client.job(old.id).state) == (1, "succeeded")
+    assert "1 job that ended over 30 days ago" in declined.stderr
+    assert answered_on_a_terminal(hub, b"y\n", "remove", "jobs", old.id).returncode == 0
+
+    assert [job.id for job in client.jobs(device="llvm-aged")] == [running.id, recent.id]
+    assert "older" in shared
+    assert client.device_log("llvm-aged", target="llvm") == shared
+    assert answers(hub, recent) == before
+    with pytest.raises(tunehub.RequestError, match="has not ended"):
+        client.remove_job(running.id)
+    assert client.remove_old_jobs(0).jobs >= 1
+    assert [job.id for job in client.jobs(device="llvm-aged")] == [running.id]
+    assert worker.finish(client, running).workloads[0].new_trials == 1
