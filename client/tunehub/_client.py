@@ -1,5 +1,6 @@
 """The typed client."""
 
+import contextlib
 import json
 import os
 import time
@@ -18,7 +19,7 @@ from tunehub._settings import Settings
 from tunehub_core.errors import InputError, describe_invalid
 from tunehub_core.layers import parse_layer
 from tunehub_core.log_reading import ImportReport, pieces
-from tunehub_core.log_reading.report import extend
+from tunehub_core.log_reading.report import ImportStatus, RefusedRecord, extend
 from tunehub_core.messages import DeviceStatus, Job, JobRequest, JobSummary, Page, WorkerStatus
 from tunehub_core.operators import Operator
 from tunehub_core.upkeep import Removal
@@ -37,6 +38,17 @@ def job_request(**fields: Any) -> JobRequest:
         return JobRequest.model_validate({name: v for name, v in fields.items() if v is not None})
     except ValidationError as error:
         raise InputError(f"{describe_invalid(error.errors())}.") from None
+
+
+@contextlib.contextmanager
+def opened_log(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+    try:
+        with Path(path).open("rb") as stream:
+            yield stream
+    except OSError as error:
+        raise InputError(
+            f"Cannot read {path}: {error.strerror}. Give the path of an AutoTVM log."
+        ) from None
 
 
 class Client:
@@ -245,22 +257,35 @@ class Client:
     def import_log(
         self, path: str | os.PathLike[str], *, device: str | None = None
     ) -> ImportReport:
-        """Import an AutoTVM log of any size. `device` is for records that name no -model."""
-        try:
-            with Path(path).open("rb") as stream:
-                return self._import_log(stream, device)
-        except OSError as error:
-            raise InputError(
-                f"Cannot read {path}: {error.strerror}. Give the path of an AutoTVM log."
-            ) from None
+        """Import an AutoTVM log of any size. `device` is for records that name no -model.
 
-    def _import_log(self, stream: BinaryIO, device: str | None) -> ImportReport:
+        Where a device has a worker, this waits until that has built its new records.
+        """
+        with opened_log(path) as stream:
+            return self._import_log(stream, device)
+
+    def _import_log(
+        self,
+        stream: BinaryIO,
+        device: str | None,
+        on_wait: Callable[[ImportReport], None] = lambda _: None,
+    ) -> ImportReport:
         report = ImportReport()
         options = {"query": {"device": device}, "content_type": "text/plain"}
         for before, piece in pieces(iter(partial(stream.read, _PIECE_BYTES), b""), _PIECE_BYTES):
             part = self._connection.fetch(ImportReport, "POST", "/v1/logs", body=piece, **options)
             extend(report, part, before)
+        if report.held:
+            on_wait(report)
+            report.refused = [r for name in report.devices for r in self._await_builds(name)]
+            report.held = 0
         return report
+
+    def _await_builds(self, device: str) -> list[RefusedRecord]:
+        path = _path("logs", device, "imports")
+        while (status := self._connection.fetch(ImportStatus, "GET", path)).held:
+            time.sleep(_POLL_SECONDS)
+        return status.refused
 
     def devices(self) -> list[DeviceStatus]:
         return self._connection.fetch(Page[DeviceStatus], "GET", "/v1/devices").items

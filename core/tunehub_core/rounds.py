@@ -9,7 +9,7 @@ from tunehub_core.layouts.blocks import Blocks, Conversion
 from tunehub_core.layouts.graph import Graph
 from tunehub_core.messages import BuildSetting, ModelCheck
 from tunehub_core.operators import Kernel, Tunable
-from tunehub_core.trials import Candidate, Engine, Record, Seconds, Source, Template, Trial
+from tunehub_core.trials import Candidate, Config, Engine, Record, Seconds, Source, Template, Trial
 
 ROUND_FUNCTION = "tunehub_worker.run_round"
 """The only function name that a worker accepts from the queue. Its argument is a round's id."""
@@ -31,6 +31,7 @@ class Hello(BaseModel):
     id: Name
     device: Device
     engines: dict[Engine, Name] = Field(description="The TVM version of each engine served.")
+    builds_imports: bool = Field(False, description="Whether it takes import rounds.")
 
 
 class Welcome(BaseModel):
@@ -126,7 +127,19 @@ class ModelRound(BaseModel):
     log: str | dict[str, str] = Field(description="What a check builds with: a text, or files.")
 
 
-AnyRound = Round | ModelRound | LayoutRound
+class ImportRound(BaseModel):
+    """A record from a user's log, to be built and checked."""
+
+    id: str
+    kind: Literal["import"]
+    job: str = Field("", description="It has none.")
+    target: str
+    operator: Tunable
+    key: list[Any]
+    config: Config
+
+
+AnyRound = Round | ModelRound | LayoutRound | ImportRound
 
 
 class ModelLayers(BaseModel):
@@ -190,6 +203,8 @@ class RoundResult(BaseModel):
     build_settings: list[BuildSetting] = []
     check: ModelCheck | None = None
     more_checks: list[ModelCheck] = []
+    built: bool = Field(False, description="Whether an imported record passed.")
+    refusal: str | None = Field(None, max_length=4000, description="Why one must not be served.")
     note: str | None = Field(None, max_length=4000)
     error: str | None = Field(None, max_length=8000)
     permanent: bool = Field(

@@ -26,7 +26,7 @@ def open_round():
     if current is None or beat.is_error or beat.json()["stop"]:
         worker.register()
         if current is not None:
-            http.post(f"/v1/jobs/{current['job']}/cancel").raise_for_status()
+            http.post(f"/v1/jobs/{current['job']}/cancel")  # unless it was removed
         layer = {"op": "dense", "input": [next(sizes), 8], "weight": [8, 8]}
         http.post("/v1/jobs", json={"workloads": [layer], "device": DEVICE}).raise_for_status()
         current = worker.take_search()

@@ -9,7 +9,7 @@ import pytest
 import tunehub
 from tests.faults.scripted import ScriptedWorker, candidate
 from tests.support.logged import dense_line, entries
-from tests.support.processes import TUNEHUB
+from tests.support.processes import TUNEHUB, until
 from tunehub_core.trials import Candidate
 
 LAYER = "dense:4x32,16x32"
@@ -141,3 +141,22 @@ def test_old_jobs_go_and_what_others_need_of_them_stays(hub):
     assert client.remove_old_jobs(0).jobs >= 1
     assert [job.id for job in client.jobs(device="llvm-aged")] == [running.id]
     assert worker.finish(client, running).workloads[0].new_trials == 1
+
+
+def test_an_import_is_served_unbuilt_once_its_rounds_have_failed_or_its_worker_has_left(hub):
+    worker = ScriptedWorker(hub, "llvm-builder")
+    worker.post("/workers", **worker.hello, builds_imports=True)
+
+    def served():
+        return len(entries(hub.client.device_log("llvm-builder")))
+
+    push(hub, "llvm-builder", dense_line("dense_nopack.x86", "llvm", 1))
+    for result in ({}, *[{"error": "out of memory"}] * 3):
+        assert served() == 0
+        worker.post(f"/rounds/{worker.take()['id']}/result", **result)
+    assert served() == 1
+
+    push(hub, "llvm-builder", dense_line("dense_nopack.x86", "llvm", 1, rows=8))
+    assert served() == 1
+    leave(worker)
+    until(lambda: served() == 2, 30)

@@ -1,14 +1,18 @@
 """Importing logs into a real server, and what TVM makes of the downloads."""
 
 import json
+import signal
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from tests.support.logged import conv_key, dense_key, dense_line, entries, line, tensor
+from tests.support.processes import until
 from tunehub_core import limits
 from tunehub_core.log_reading.configs import KNOBS
+from tunehub_core.log_reading.tiles import AXES, axis_lengths
 
 PACK, NOPACK = "dense_pack.x86", "dense_nopack.x86"
 
@@ -17,6 +21,9 @@ def post(service, log, **query):
     headers = {"Content-Type": "text/plain"}
     response = service.http.post("/v1/logs", content=log, params=query, headers=headers)
     assert response.status_code == 200, response.text
+    for device in response.json()["devices"]:
+        path = f"/v1/logs/{device}/imports"
+        until(lambda path=path: not service.http.get(path).json()["held"])
     return response.json()
 
 
@@ -145,6 +152,41 @@ def test_an_import_seeds_the_search_and_then_gives_way_to_what_was_measured(serv
     assert all(entry in shared for entry in entries(service.client.job_log(job.id)))
 
 
+def test_a_record_whose_tiles_do_not_divide_its_shape_is_skipped(service):
+    log = Path(__file__).parents[1] / "data/reports/record-that-breaks-the-build.log"
+
+    done = service.run("log", "push", log)
+
+    assert done.returncode == 2
+    assert "do not divide its shape: tile_x is 16, on an axis of 24" in done.stderr
+    assert service.http.get("/v1/logs/llvm-icelake-server").status_code == 404
+
+
+def test_a_worker_builds_an_import_before_it_is_served_and_a_good_one_replaces_a_bad(service, cpu):
+    window = [[1, 1], [0, 0, 0, 0], [1, 1], "NCHW", "NCHW", "float32"]
+    key = ["conv2d_NCHWc.x86", tensor(1, 4, 14, 14), tensor(8, 4, 1, 1), *window]
+
+    def claim(rows, seconds):
+        splits = {"tile_ic": 4, "tile_oc": 8, "tile_ow": 7}
+        knobs = [*([n, "sp", [-1, size]] for n, size in splits.items()), ["tile_oh", "ot", rows]]
+        return line(key, knobs, cpu.target, [seconds])
+
+    def served():
+        return [e for e in entries(service.client.device_log(cpu.name)) if e["input"][2] == key[1:]]
+
+    bad, good = claim(0, 1e-9), claim(2, 1e-3)  # only TVM knows that the first cannot work
+    service.workers[0].send_signal(signal.SIGSTOP)
+    answer = service.http.post("/v1/logs", params={"device": cpu.name}, content=bad)
+    while_unbuilt = served()
+    service.workers[0].send_signal(signal.SIGCONT)
+    done = service.run("log", "push", "-", "--device", cpu.name, stdin=good.encode())
+
+    assert (answer.json()["held"], while_unbuilt, done.returncode) == (1, [], 0)
+    assert f"Not served: {key[0]} for conv2d:1x4x14x14" in done.stdout
+    assert [entry["result"][0] for entry in served()] == [[1e-3]]
+    assert post(service, bad, device=cpu.name)["skipped"][0]["reason"] == "refused"
+
+
 def test_a_mended_record_builds_and_computes_the_same(service, user_build, tmp_path):
     post(service, dense_line(PACK, "llvm", 0.1, rows=1, features=392), device="old-box")
     log = tmp_path / "old-box.log"
@@ -163,21 +205,22 @@ def test_the_knobs_that_are_asked_for_are_those_of_tvm(in_tvm):
 from tvm import autotvm, topi
 def tensors(*shapes, dtype="float32"): return [("TENSOR", shape, dtype) for shape in shapes]
 def arguments(name):
-    image, window, f = (1, 16, 14, 14), [(1, 1), (1, 1, 1, 1), (1, 1)], "float32"
-    if name.startswith("dense"): return [*tensors((16, 32), (16, 32)), None, f]
-    if name.startswith("batch"): return [*tensors((2, 16, 16), (2, 16, 16)), None, f, 0, 1]
+    image, window, f = (1, 16, 14, 12), [(1, 1), (1, 1, 1, 1), (1, 1)], "float32"
+    if name.startswith("dense"): return [*tensors((8, 32), (16, 32)), None, f]
+    if name.startswith("batch"): return [*tensors((2, 8, 32), (2, 16, 32)), None, f, 0, 1]
     if "conv1d" in name: return [*tensors((1, 8, 16), (8, 4, 3)), (1,), (0,), f, (0,)]
     if "transpose" in name: return [*tensors(image, (16, 16, 3, 3)), *window[:2], f, (0, 0), 1]
-    if "nhwc" in name: return [*tensors((1, 14, 14, 16), (3, 3, 16, 16)), *window, f]
-    if "group" in name: return [*tensors(image, (16, 8, 3, 3)), *window, 2, f]
+    if "nhwc" in name: return [*tensors((1, 14, 12, 16), (3, 3, 16, 32)), *window, f]
+    if "group" in name: return [*tensors(image, (32, 8, 3, 3)), *window, 2, f]
     if "without" in name: return [*tensors(image, (4, 4, 16, 16)), *window, f]
     layouts = ["NCHW", "NCHW"] * ("NCHWc" in name)
     if "int8" in name:
-        pair = tensors(image, dtype="uint8") + tensors((16, 16, 3, 3), dtype="int8")
+        pair = tensors(image, dtype="uint8") + tensors((32, 16, 3, 3), dtype="int8")
         return [*pair, *window, *layouts, "int32"]
-    return [*tensors(image, (16, 1 if "depthwise" in name else 16, 3, 3)), *window, *layouts, f]
+    weight = (16, 1, 3, 3) if "depthwise" in name else (32, 16, 3, 3)
+    return [*tensors(image, weight), *window, *layouts, f]
 targets = {"x86": "llvm -mcpu=cascadelake", "arm_cpu": "llvm -device=arm_cpu"}
-found = {}
+found, lengths = {}, {}
 for name in sys.argv[1:]:
     target = targets.get(name.split(".")[1], "cuda -arch=sm_80")
     space = autotvm.task.create(name, arguments(name), target).config_space
@@ -185,9 +228,16 @@ for name in sys.argv[1:]:
         knob if kind == "ot" else f"{knob}/{len(value) if kind == 'sp' else kind}"
         for knob, kind, value in space.get(0).to_json_dict()["entity"]
     )
-print(json.dumps(found))
+    splits = {knob: s.product for knob, s in space.space_map.items() if hasattr(s, "product")}
+    lengths[name] = [[name, *arguments(name)], splits]
+print(json.dumps([found, lengths]))
 """
-    assert in_tvm(script, *KNOBS) == {name: sorted(knobs.split()) for name, knobs in KNOBS.items()}
+    found, lengths = in_tvm(script, *KNOBS)
+
+    assert found == {name: sorted(knobs.split()) for name, knobs in KNOBS.items()}
+    for name, knobs in AXES.items():
+        key, in_its_space = lengths[name]
+        assert axis_lengths(key) == {knob: in_its_space[knob] for knob in knobs}, name
 
 
 def tuned_for(service, target, workload):

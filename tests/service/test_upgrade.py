@@ -7,6 +7,7 @@ import sqlite3
 
 import pytest
 
+from tests.support import bulk
 from tests.support.record_store import CPU, OPEN_TRIALS, SHAPE, STORES, TARGET, answer
 
 ENGINES = ("autotvm", "metaschedule")
@@ -59,6 +60,22 @@ def test_it_keeps_every_row_and_gives_the_same_answers(cluster, released):
     assert cluster.query("PRAGMA foreign_key_check") == []
     for path, then in released["answers"].items():
         assert without_additions(answer(cluster, path), then) == then, path
+
+
+def test_an_import_that_breaks_builds_is_kept_but_no_longer_served(cluster, released):
+    ((device, template, key),) = cluster.query(
+        "SELECT device, template, key FROM imported WHERE template LIKE 'dense%pack.x86' LIMIT 1"
+    )
+    ragged = "json_set(candidate, '$.config[1][2][#-1]', 997, '$.config[2][2][#-1]', 997)"
+    changed = {"digest": "'ragged'", "seconds": "1e-9", "candidate": ragged}
+    bulk.copy_rows(cluster, "imported", f"key = '{key}'", 1, **changed)
+    path = f"/v1/logs/{device}"
+
+    cluster.start_server()
+
+    assert answer(cluster, path) == released["answers"][path]
+    (refused,) = cluster.http.get(f"{path}/imports").json()["refused"]
+    assert (refused["template"], "is 997" in refused["reason"]) == (template, True)
 
 
 def test_its_open_job_finishes_and_only_format_1_races_metaschedules_shapes_again(

@@ -23,6 +23,7 @@ from tunehub_core.rounds import (
     AnyRound,
     Heartbeat,
     Hello,
+    ImportRound,
     LayoutRound,
     ModelRound,
     Round,
@@ -35,7 +36,7 @@ from tunehub_worker.processes.children import ChildError, Crashed, Refused
 from tunehub_worker.processes.searcher import Searcher
 from tunehub_worker.processes.watchdog import Stopped, Watchdog
 from tunehub_worker.round_queue import RoundWorker
-from tunehub_worker.rounds import confirm, layout, model, plan, search
+from tunehub_worker.rounds import confirm, imported, layout, model, plan, search
 from tunehub_worker.rounds.context import Context
 from tunehub_worker.runner import DeviceUnavailable
 from tunehub_worker.scratch import Scratch, ScratchError
@@ -76,6 +77,7 @@ class Worker:
                 "id": f"{host}-{secrets.token_hex(3)}",
                 "device": runners.device,
                 "engines": runners.versions,
+                "builds_imports": True,
             }
         )
         connection = Connection(
@@ -130,6 +132,8 @@ class Worker:
             return model.run(spec, self._runners.of(spec.engine), self._link, self._watchdog)
         if isinstance(spec, LayoutRound):
             return layout.run(spec, self._runners.of(spec.engine), self._watchdog)
+        if isinstance(spec, ImportRound):
+            return imported.run(spec, self._runners.of("autotvm"))
         runner = self._runners.of(spec.task.engine)
         with tempfile.TemporaryDirectory() as folder:
             context = Context(
@@ -212,9 +216,9 @@ class Worker:
         self._round = round_id
         task = spec.task if isinstance(spec, Round) else None
         with log_context(job=spec.job, **({"task": task.id} if task else {})):
-            logger.info(
-                "%s %s", spec.kind.capitalize(), task.operator.label if task else "a whole job"
-            )
+            subject = spec if isinstance(spec, ImportRound) else task
+            what = subject.operator.label if subject else "a whole job"
+            logger.info("%s %s", spec.kind.capitalize(), what)
             try:
                 result = self._result_of(spec)
             except Stopped:

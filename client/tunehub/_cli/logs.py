@@ -1,5 +1,6 @@
 """`tunehub log`."""
 
+import contextlib
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -10,7 +11,7 @@ from tunehub import _files
 from tunehub._cli import options, upkeep
 from tunehub._cli.console import print_json, stderr, stdout
 from tunehub._cli.usage import TOPHUB_NOTE
-from tunehub._client import Client
+from tunehub._client import Client, opened_log
 from tunehub_core.engines import engine_named
 from tunehub_core.errors import InputError, TuneHubError
 from tunehub_core.log_reading import ImportReport, SkippedLines
@@ -103,11 +104,20 @@ def _skipped(group: SkippedLines) -> str:
     return f"Skipped {lines}: {group.message}"
 
 
+def _say_why_it_waits(report: ImportReport) -> None:
+    stderr.print(
+        f"{report.held} new records are stored. A worker builds the best of each workload before "
+        "it is served, and goes on if you stop waiting."
+    )
+
+
 def _print_import(report: ImportReport) -> None:
     for device, count in sorted(report.devices.items()):
         stdout.print(f"{device}: {count} record{'s' * (count > 1)}")
     for group in report.skipped:
         stdout.print(_skipped(group))
+    for record in report.refused:
+        stdout.print(f"Not served: {record.template} for {record.operator}. {record.reason}")
     mended = f", {report.mended} given a knob that TVM has gained" if report.mended else ""
     skipped = sum(group.count for group in report.skipped)
     stdout.print(f"Imported {report.records} ({report.new} new{mended}), skipped {skipped}.")
@@ -124,11 +134,9 @@ def push(
     json: options.Json = False,
 ) -> None:
     """Import an AutoTVM log. Exits with 1 if records lack a device, and 2 if none is imported."""
-    with options.connect(server, data_dir) as client:
-        if file == "-":
-            report = client._import_log(sys.stdin.buffer, device)
-        else:
-            report = client.import_log(file, device=device)
+    log = contextlib.nullcontext(sys.stdin.buffer) if file == "-" else opened_log(file)
+    with options.connect(server, data_dir) as client, log as stream:
+        report = client._import_log(stream, device, _say_why_it_waits)
     if json:
         print_json(report)
     else:

@@ -7,6 +7,7 @@ from typing import Any
 from tunehub_core import limits
 from tunehub_core.keys import tensors_of
 from tunehub_core.log_reading.report import Unusable
+from tunehub_core.log_reading.tiles import why_misfit
 from tunehub_core.trials import Config
 
 _WORD = re.compile(r"[\w.+\-]{1,100}", re.ASCII)
@@ -119,4 +120,6 @@ def usable_config(key: list[Any], logged: object) -> Config:
                 f"This {key[0]} config {fault} the knob {name}, so TVM 0.19 cannot build it. "
                 "Tune the workload again.",
             )
+    if misfit := why_misfit(key, config):
+        raise Unusable("config", misfit)
     return config

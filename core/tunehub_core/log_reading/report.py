@@ -20,11 +20,17 @@ class SkippedLines(BaseModel):
 
     reason: str = Field(
         description="`blank`, `cut_off`, `damaged`, `failed`, `cost`, `format`, `target`, "
-        "`workload`, `config` or `device`. Others may be added."
+        "`workload`, `config`, `device` or `refused`. Others may be added."
     )
     message: str
     count: int
     lines: list[int] = Field(description=f"The first {_LINES_LISTED}, counted from 1.")
+
+
+class RefusedRecord(BaseModel):
+    operator: str
+    template: str
+    reason: str
 
 
 class ImportReport(BaseModel):
@@ -33,6 +39,17 @@ class ImportReport(BaseModel):
     mended: int = Field(0, description="Those that were given a knob which TVM has gained since.")
     devices: dict[str, int] = Field({}, description="The good records, by device.")
     skipped: list[SkippedLines] = []
+    held: int = Field(0, description="The new ones that are not served until a worker built them.")
+    refused: list[RefusedRecord] = Field(
+        [], description="Its devices' refused records, where a client has waited for the builds."
+    )
+
+
+class ImportStatus(BaseModel):
+    """What has become of the records that were imported for a device."""
+
+    held: int = Field(description="The keys that wait for a worker to build their best record.")
+    refused: list[RefusedRecord] = Field(description="The last 100 that failed, or were withdrawn.")
 
 
 def _group(report: ImportReport, reason: str, message: str) -> SkippedLines:
@@ -57,6 +74,7 @@ def extend(report: ImportReport, part: ImportReport, lines_before: int) -> None:
     """Add the report of a later piece of the same log."""
     report.records += part.records
     report.new += part.new
+    report.held += part.held
     report.mended += part.mended
     for device, count in part.devices.items():
         report.devices[device] = report.devices.get(device, 0) + count

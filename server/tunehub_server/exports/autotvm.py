@@ -51,7 +51,7 @@ def trials_of_job(db: Db, placed: selection.Placed) -> Iterator[str]:
                 )
 
 
-def _code_flags(device: Device, target: Target | None) -> Target:
+def code_flags(device: Device, target: Target | None) -> Target:
     """What an imported record must share with a target. Logs often lack a GPU's architecture."""
     code = device.tuning_target(target)
     ignored = () if device.kind == "cpu" else ("arch", "mcpu", "mtriple")
@@ -62,8 +62,8 @@ def _imported_lines(
     rows: list[imports.ImportedRow], device: Device, asked: Target | None, ours: CompetingKeys
 ) -> dict[str, str]:
     """By key, for the operators that we have not measured."""
-    wanted = _code_flags(device, asked)
-    codes = {text: _code_flags(device, parse_target(text)) for text in {row.target for row in rows}}
+    wanted = code_flags(device, asked)
+    codes = {text: code_flags(device, parse_target(text)) for text in {row.target for row in rows}}
     chosen: dict[str, Target] = {}
     lines: dict[str, str] = {}
     for row in sorted(rows, key=lambda row: codes[row.target] != wanted):

@@ -9,11 +9,13 @@ from pydantic import BaseModel, Field
 
 from tunehub_core.engines import ENGINES
 from tunehub_core.keys import tensors_of
-from tunehub_server.store import summaries, tasks
+from tunehub_core.log_reading.report import ImportStatus, RefusedRecord
+from tunehub_server.store import devices, imports, summaries, tasks, unbuilt
 from tunehub_server.store.database import Db
 from tunehub_server.store.summaries import LibraryRow
 
 _PAGE = 50
+_REFUSALS_LISTED = 100
 # A log can claim any time.
 _LAST_TIME = 2**32
 
@@ -109,3 +111,13 @@ def search(db: Db, device: str | None, operator: str | None, text: str, offset: 
         ],
         operators=sorted({label.partition(":")[0] for label, _ in entries}),
     )
+
+
+def import_status(db: Db, device: str) -> ImportStatus:
+    refused = [
+        RefusedRecord(
+            operator=label_of(row.operator, row.key), template=row.template, reason=row.refused
+        )
+        for row in imports.refused(db, devices.named(db, device).name, _REFUSALS_LISTED)
+    ]
+    return ImportStatus(held=unbuilt.count_held(db, device), refused=refused)

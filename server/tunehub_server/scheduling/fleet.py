@@ -76,6 +76,15 @@ class Fleet:
     def live_by_device(self) -> Counter[str]:
         return Counter(w.hello.device.name for w in self.workers() if self.is_live(w))
 
+    def import_builders(self) -> dict[str, str]:
+        """The device of each queue on which a worker can build imported records now."""
+        able = [w.hello for w in self.workers() if self.is_live(w) and not w.sick]
+        return {
+            queue_name("autotvm", version, hello.device.name): hello.device.name
+            for hello in able
+            if hello.builds_imports and (version := hello.engines.get("autotvm"))
+        }
+
     def waiting_reason(self, queue: str | None) -> str | None:
         """What the queue's work waits for, if all its workers are sick."""
         serving = [w for w in self.workers() if self.is_live(w) and queue in w.queues]

@@ -18,6 +18,7 @@ from tunehub_server.intake.layouts import add_guessed
 from tunehub_server.intake.requests import read_request
 from tunehub_server.scheduling import layout_rounds, model_rounds, task_rounds
 from tunehub_server.scheduling.fleet import Fleet
+from tunehub_server.scheduling.import_rounds import ImportRounds
 from tunehub_server.scheduling.planner import Planner
 from tunehub_server.scheduling.reviews import Reviews
 from tunehub_server.scheduling.round_queue import RoundQueue
@@ -55,6 +56,7 @@ class Scheduler:
         self.database, self.fleet, self.queue = database, fleet, queue
         self._transient, self._batches = transient, Batches(database)
         self._reviews, self._ticked_at = Reviews(), time.monotonic()
+        self._imports = ImportRounds()
         with database.write() as db:
             for job in jobs.open_jobs(db):
                 if job.transient and not resume:
@@ -144,7 +146,8 @@ class Scheduler:
     def heartbeat(self, worker: str, beat: work.Heartbeat) -> work.HeartbeatReply:
         self.fleet.heartbeat(worker, beat)
         with self.database.read() as db:
-            return work.HeartbeatReply(stop=bool(beat.round and not rounds.find(db, beat.round)))
+            wanted = not beat.round or beat.round in self._imports or rounds.find(db, beat.round)
+        return work.HeartbeatReply(stop=not wanted)
 
     @contextlib.asynccontextmanager
     async def _failing_its_round(self, round_id: str) -> AsyncIterator[None]:
@@ -165,6 +168,8 @@ class Scheduler:
         """The round as JSON, in pieces."""
 
         def change(db: Db) -> work.AnyRound:
+            if round_id in self._imports:
+                return self._imports.claim(round_id, worker)
             round_ = rounds.get(db, round_id)
             rounds.claim(db, round_, worker)
             if round_.kind == "layout":
@@ -196,7 +201,10 @@ class Scheduler:
         self.fleet.count_trials(delivery.worker, stored)
 
     async def finish(self, round_id: str, result: work.RoundResult) -> None:
-        def change(db: Db) -> tuple[RoundRow, list[RoundRow]]:
+        def change(db: Db) -> tuple[RoundRow | None, list[RoundRow]]:
+            if round_id in self._imports:
+                self._imports.finish(db, round_id, result)
+                return None, self._imports.create(db, self.fleet.import_builders())
             round_, planner = rounds.get(db, round_id), self._planner(db)
             rounds.end(db, round_id)
             if round_.kind == "layout":
@@ -213,21 +221,26 @@ class Scheduler:
         async with self._failing_its_round(round_id):
             round_, created = await self._batches.write(change)
         await asyncio.to_thread(self._enqueue, created)
-        if round_.task_id is None:
+        if round_ and round_.task_id is None:
             await asyncio.to_thread(self._sweep)
 
     def tick(self) -> None:
         """Hand on lost workers' rounds, end spent time limits, and queue what Redis has lost."""
         with self._change() as (db, planner):
-            open_rounds = rounds.open_rounds(db)
+            open_rounds = rounds.open_rounds(db) + self._imports.open_rounds()
             claimed = {round_.id: round_ for round_ in open_rounds if round_.worker}
             for round_id in self.fleet.lost_rounds(list(claimed)):
                 lost = claimed[round_id]
                 about = {"job": lost.job_id, "task": lost.task_id}
                 logger.warning("Worker %s is lost, so its round moves on", lost.worker, extra=about)
-                _release(db, lost, _WORKERS_LOST)
+                if round_id in self._imports:
+                    self._imports.finish(db, round_id, work.RoundResult(error=_WORKERS_LOST))
+                else:
+                    _release(db, lost, _WORKERS_LOST)
             self._reviews.check_time_limits(db, planner)
             self._reviews.step(db, planner)
+            to_build = self._imports.create(db, self.fleet.import_builders())
+        self._enqueue(to_build)
         due = time.time() - _REQUEUE_SECONDS
         self.queue.ensure([r for r in open_rounds if not r.worker and r.created_at < due])
         self._sweep()

@@ -1,7 +1,7 @@
 """Records from users' logs. They are kept apart, as nothing is known of them but their claim."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any, NamedTuple
 
 from tunehub_core.competing_keys import operator_if_any
@@ -11,7 +11,7 @@ from tunehub_core.log_reading import ImportReport, LoggedRecord, Unusable, devic
 from tunehub_core.log_reading.report import skip
 from tunehub_core.targets import Target, parse_target
 from tunehub_core.trials import Candidate
-from tunehub_server.store import devices, sql
+from tunehub_server.store import devices, sql, unbuilt
 from tunehub_server.store.database import Db
 from tunehub_server.store.tasks import operator_json
 
@@ -26,6 +26,13 @@ class ImportedRow(NamedTuple):
     seconds: float
     tvm_version: str
     measured_at: float
+
+
+class RefusedRow(NamedTuple):
+    template: str
+    key: str
+    operator: str | None
+    refused: str
 
 
 def _check_fit(device: Device, target: Target, has_worker: bool) -> None:
@@ -60,50 +67,78 @@ def _device_for(db: Db, target: Target, given: str | None) -> str:
     return name
 
 
-def _store(db: Db, device: str, record: LoggedRecord, key: list[Any], operator: str | None) -> bool:
-    """Of equal configs the fastest stays, so the order of imports does not matter."""
-    target = str(record.target)
-    candidate = Candidate(template=key[0], config=record.config, index=record.index)
-    changed = db.execute(
-        "INSERT INTO imported VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL) "
-        "ON CONFLICT (device, template, key, digest) DO UPDATE SET seconds = excluded.seconds, "
-        "tvm_version = excluded.tvm_version, measured_at = excluded.measured_at "
-        "WHERE excluded.seconds < seconds",
-        (
-            device,
-            key[0],
-            json.dumps(key),
-            digest([target, record.config]),
-            target,
-            operator,
-            candidate.model_dump_json(),
-            record.seconds,
-            record.tvm_version,
-            record.measured_at,
-        ),
-    )
-    return changed.rowcount > 0
+class _Import:
+    """Stores records under one device."""
+
+    def __init__(self, db: Db, device: str, hold: bool) -> None:
+        self._db, self.device, self.hold = db, device, hold
+        query = "SELECT operator, candidate, reason FROM withdrawn WHERE device = ?"
+        self._withdrawn = {
+            (operator, Candidate.model_validate_json(candidate).id): reason
+            for operator, candidate, reason in db.execute(query, (device,))
+        }
+
+    def store(self, record: LoggedRecord, key: list[Any], operator: str | None) -> bool:
+        """Of equal configs the fastest stays, so the order of imports does not matter."""
+        entry = unbuilt.Entry(self.device, key[0], json.dumps(key), str(record.target))
+        candidate = Candidate(template=key[0], config=record.config, index=record.index)
+        identity = (*entry[:3], digest([entry.target, record.config]))
+        query = "SELECT refused FROM imported WHERE (device, template, key, digest) = (?, ?, ?, ?)"
+        refused = sql.value(self._db, query, *identity)
+        if refused or (
+            refused := self._withdrawn and self._withdrawn.get((operator, candidate.id))
+        ):
+            raise Unusable("refused", f"This record was refused before: {refused}")
+        changed = self._db.execute(
+            "INSERT INTO imported VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL, 0) "
+            "ON CONFLICT (device, template, key, digest) DO UPDATE SET seconds = excluded.seconds, "
+            "tvm_version = excluded.tvm_version, measured_at = excluded.measured_at "
+            "WHERE excluded.seconds < seconds",
+            (
+                *identity,
+                entry.target,
+                operator,
+                candidate.model_dump_json(),
+                record.seconds,
+                record.tvm_version,
+                record.measured_at,
+            ),
+        )
+        if changed.rowcount and operator:
+            unbuilt.add(self._db, entry, self.hold)
+        return changed.rowcount > 0
 
 
-def add(db: Db, records: Iterable[LoggedRecord], device: str | None, report: ImportReport) -> None:
-    """`device` is for the records whose target names no model."""
-    names: dict[Target, str] = {}
+def add(
+    db: Db,
+    records: Iterable[LoggedRecord],
+    device: str | None,
+    report: ImportReport,
+    building: Collection[str],
+) -> None:
+    """`device` is for the records whose target names no model.
+
+    Those for the devices in `building` are held until a worker has built them.
+    """
+    imports: dict[Target, _Import] = {}
     operators: dict[str, str | None] = {}
     for record in records:
-        try:
-            name = names.get(record.target) or _device_for(db, record.target, device)
-        except Unusable as error:
-            skip(report, record.line, error)
-            continue
-        names[record.target] = name
         if (text := json.dumps(record.keys[0])) not in operators:
             operator = operator_if_any(record.keys[0])
             operators[text] = operator_json(operator) if operator else None
-        stored = [_store(db, name, record, key, operators[text]) for key in record.keys]
+        try:
+            if not (into := imports.get(record.target)):
+                name = _device_for(db, record.target, device)
+                into = imports[record.target] = _Import(db, name, name in building)
+            stored = [into.store(record, key, operators[text]) for key in record.keys]
+        except Unusable as error:
+            skip(report, record.line, error)
+            continue
         report.records += 1
         report.new += any(stored)
+        report.held += any(stored) and into.hold and operators[text] is not None
         report.mended += record.mended
-        report.devices[name] = report.devices.get(name, 0) + 1
+        report.devices[into.device] = report.devices.get(into.device, 0) + 1
 
 
 def versions(db: Db, device: str) -> set[str]:
@@ -112,19 +147,39 @@ def versions(db: Db, device: str) -> set[str]:
 
 
 def best(db: Db, device: str, tvm_version: str | None) -> list[ImportedRow]:
-    """The fastest record of each key and target, the fastest first."""
+    """The fastest record of each key and target that may be served, the fastest first."""
     source = """FROM (
         SELECT key, target, operator, candidate, MIN(seconds) AS seconds, tvm_version, measured_at
-        FROM imported WHERE device = ? AND tvm_version = COALESCE(?, tvm_version)
-        AND refused IS NULL GROUP BY template, key, target
+        FROM imported i WHERE device = ?1 AND tvm_version = COALESCE(?2, tvm_version)
+        AND refused IS NULL AND (built OR NOT EXISTS (
+            SELECT 1 FROM unbuilt u WHERE +held
+            AND (u.device, u.template, u.key, u.target) = (?1, i.template, i.key, i.target)
+        ))
+        GROUP BY template, key, target
     ) ORDER BY seconds, key, target"""
     return sql.select(db, ImportedRow, source, device, tvm_version)
 
 
-def withdraw(db: Db, device: str, row: ImportedRow, reason: str) -> None:
+def refused(db: Db, device: str, limit: int) -> list[RefusedRow]:
+    """The one that was imported last comes first."""
+    source = "FROM imported WHERE device = ? AND refused NOTNULL ORDER BY rowid DESC LIMIT ?"
+    return sql.select(db, RefusedRow, source, device, limit)
+
+
+def withdraw(db: Db, device: str, row: ImportedRow, reason: str, hold: bool) -> None:
     """The row stays, so that importing its log again does not bring it back."""
+    entry = unbuilt.Entry(device, json.loads(row.key)[0], row.key, row.target)
     db.execute(
         "UPDATE imported SET refused = ? "
         "WHERE (device, template, key, target, candidate) = (?, ?, ?, ?, ?)",
-        (reason, device, json.loads(row.key)[0], row.key, row.target, row.candidate),
+        (reason, *entry, row.candidate),
     )
+    if row.operator:
+        unbuilt.add(db, entry, hold)
+
+
+def copies_of(db: Db, device: str, operator: str, candidate: Candidate) -> list[ImportedRow]:
+    """The imported records that have this config."""
+    source = "FROM imported WHERE (device, template, operator) = (?, ?, ?)"
+    rows = sql.stream(db, ImportedRow, source, device, candidate.template, operator)
+    return [row for row in rows if Candidate.model_validate_json(row.candidate).id == candidate.id]

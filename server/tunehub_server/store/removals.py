@@ -66,7 +66,7 @@ def remove_device(db: Db, name: str) -> None:
     own = "SELECT id FROM tasks WHERE device = ?"
     for table in ("rounds", "records"):
         db.execute(f"DELETE FROM {table} WHERE task_id IN ({own})", (name,))
-    for table in ("imported", "toolchains", "printed_keys", "withdrawn"):
+    for table in ("imported", "unbuilt", "toolchains", "printed_keys", "withdrawn"):
         db.execute(f"DELETE FROM {table} WHERE device = ?", (name,))
     sql.update(db, "tasks", name, by="device", superseded=True, confirmed_trial=None)
     sql.update(db, "devices", name, by="name", removed=True)

@@ -9,7 +9,7 @@ from tunehub_server.errors import Conflict, NotFound
 from tunehub_server.store import sql
 from tunehub_server.store.database import Db
 
-Kind = RoundKind | ModelRoundKind | Literal["layout"]
+Kind = RoundKind | ModelRoundKind | Literal["layout", "import"]
 
 
 class RoundRow(NamedTuple):

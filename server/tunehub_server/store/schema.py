@@ -5,6 +5,7 @@ import sqlite3
 
 from tunehub_core.build_output import current_operator, default_key
 from tunehub_core.identity import canonical_json
+from tunehub_core.log_reading.tiles import why_misfit
 from tunehub_core.operators import TemplateCall
 from tunehub_core.targets import parse_target
 
@@ -426,7 +427,8 @@ _UPKEEP = """
 -- Its row stays while jobs have results from it.
 ALTER TABLE devices ADD COLUMN removed INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE imported ADD COLUMN refused TEXT;  -- why it is not served
-CREATE INDEX workloads_of_task ON workloads (task_id);
+-- No narrower than `open_workloads`, so that scheduling keeps to that one.
+CREATE INDEX workloads_of_task ON workloads (task_id, job_id, status);
 
 -- The spellings of keys that removed jobs had, each as in `workloads.names`.
 CREATE TABLE printed_keys (device TEXT NOT NULL, name TEXT NOT NULL, PRIMARY KEY (device, name));
@@ -444,6 +446,29 @@ CREATE TABLE withdrawn (
 )
 """
 
+# Earlier releases served imported records that were neither checked against their shape nor built.
+_BUILD_IMPORTS = """
+UPDATE imported SET refused = misfit(key, candidate)
+WHERE refused IS NULL AND misfit(key, candidate) NOTNULL;
+ALTER TABLE imported ADD COLUMN built INTEGER NOT NULL DEFAULT 0;
+CREATE INDEX refused_imports ON imported (device) WHERE refused NOTNULL;
+
+CREATE TABLE unbuilt (
+    device TEXT NOT NULL,
+    template TEXT NOT NULL,
+    key TEXT NOT NULL,
+    target TEXT NOT NULL,
+    held INTEGER NOT NULL,
+    PRIMARY KEY (device, template, key, target)
+);
+CREATE INDEX unbuilt_by_device ON unbuilt (held, device);
+INSERT INTO unbuilt SELECT DISTINCT device, template, key, target, 0 FROM imported
+WHERE operator NOTNULL;
+""" + "".join(
+    _revise_log("unbuilt", event, f"{row}.device")
+    for event, row in [("INSERT", "new"), ("UPDATE", "new"), ("DELETE", "old")]
+)
+
 MIGRATIONS = [
     _FIRST,
     _CONFIRM_SHAPES_AGAIN,
@@ -457,6 +482,7 @@ MIGRATIONS = [
     _LAYOUTS,
     _AGAIN,
     _UPKEEP,
+    _BUILD_IMPORTS,
 ]
 
 
@@ -472,6 +498,11 @@ def _by_shape(stored: str, target: str | None) -> str | None:
     return canonical_json(operator.model_dump()) if same_backend else None
 
 
+def _misfit(key: str, candidate: str) -> str | None:
+    return why_misfit(json.loads(key), json.loads(candidate)["config"])
+
+
 def add_functions(db: sqlite3.Connection) -> None:
     """Those that the migrations call."""
     db.create_function("by_shape", 2, _by_shape, deterministic=True)
+    db.create_function("misfit", 2, _misfit, deterministic=True)

@@ -12,6 +12,7 @@ from tunehub_core.trials import Candidate
 from tunehub_core.upkeep import Removal, Withdrawal
 from tunehub_server.errors import Conflict, NotFound
 from tunehub_server.reports.library import label_of
+from tunehub_server.scheduling.scheduler import Scheduler
 from tunehub_server.store import (
     devices,
     imports,
@@ -22,7 +23,7 @@ from tunehub_server.store import (
     withdrawals,
     workloads,
 )
-from tunehub_server.store.database import Database, Db
+from tunehub_server.store.database import Db
 from tunehub_server.store.imports import ImportedRow
 from tunehub_server.store.tasks import TaskRow
 
@@ -79,9 +80,9 @@ def _imported(db: Db, asked: Withdrawal, label: str) -> list[ImportedRow]:
     ]
 
 
-def withdraw(database: Database, asked: Withdrawal, really: bool) -> Removal:
+def withdraw(scheduler: Scheduler, asked: Withdrawal, really: bool) -> Removal:
     label, reason = _label(asked.operator), asked.reason or _NO_REASON
-    with database.read() as db:
+    with scheduler.database.read() as db:
         found, imported = _verified(db, asked, label), _imported(db, asked, label)
     verified = [record for record in found if not record.is_fallback]
     if not (found or imported):
@@ -95,11 +96,14 @@ def withdraw(database: Database, asked: Withdrawal, really: bool) -> Removal:
             "To replace it, tune the operator with more --trials, or with --again."
         )
     if really:
-        with database.write() as db:
+        building = scheduler.fleet.import_builders().values()
+        with scheduler.database.write() as db:
             for task, candidate, _ in verified:
                 withdrawals.for_good(db, task, Rejection(candidate=candidate, reason=reason))
+                for row in imports.copies_of(db, task.device, task.operator, candidate):
+                    imports.withdraw(db, task.device, row, reason, task.device in building)
             for row in imported:
-                imports.withdraw(db, asked.device or "", row, reason)
+                imports.withdraw(db, asked.device or "", row, reason, asked.device in building)
     named = [
         *(f"{r.candidate.template} for '{r.task.target}' on {r.task.device}" for r in verified),
         *(f"the imported {json.loads(row.key)[0]} for '{row.target}'" for row in imported),

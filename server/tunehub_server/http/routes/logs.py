@@ -12,6 +12,7 @@ from tunehub_core.devices import DeviceName
 from tunehub_core.engines import ENGINES
 from tunehub_core.errors import InputError
 from tunehub_core.log_reading import ImportReport, read_log
+from tunehub_core.log_reading.report import ImportStatus
 from tunehub_core.targets import parse_target
 from tunehub_core.trials import DEFAULT_ENGINE, Engine
 from tunehub_server.exports import autotvm, selection
@@ -20,6 +21,7 @@ from tunehub_server.http.downloads import ZIP, Tags, download
 from tunehub_server.http.problems import documented
 from tunehub_server.http.routes.dependencies import RawBody, TheScheduler
 from tunehub_server.reports.fleet import device_list
+from tunehub_server.reports.library import import_status
 from tunehub_server.store import imports, jobs, revisions
 
 router = APIRouter(prefix="/v1", tags=["logs"], default_response_class=PlainTextResponse)
@@ -116,5 +118,12 @@ def import_log(
     # Workers wait while we write, so each batch is read first and then written by itself.
     while batch := list(islice(records, _LINES_PER_CHUNK)):
         with scheduler.database.write() as db:
-            imports.add(db, batch, device, report)
+            imports.add(db, batch, device, report, scheduler.fleet.import_builders().values())
     return report
+
+
+@router.get("/logs/{device}/imports", response_class=JSONResponse, responses=documented(404))
+def get_import_status(scheduler: TheScheduler, device: str) -> ImportStatus:
+    """Which imported records are not served: yet, or for good."""
+    with scheduler.database.read() as db:
+        return import_status(db, device)

@@ -45,7 +45,7 @@ Consent = Annotated[_Consent, Depends()]
 @router.post("/withdrawals", responses=documented(413))
 def withdraw_record(scheduler: TheScheduler, withdrawal: Withdrawal, consent: Consent) -> Removal:
     """Take an operator's record out of the shared log and of every job's log, for good."""
-    return consent.to(partial(withdrawing.withdraw, scheduler.database, withdrawal))
+    return consent.to(partial(withdrawing.withdraw, scheduler, withdrawal))
 
 
 @router.delete("/devices/{device}")

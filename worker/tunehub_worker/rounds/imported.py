@@ -1,0 +1,62 @@
+"""An import round: builds a record from a user's log as a build would, and checks its output."""
+
+import tempfile
+from pathlib import Path
+
+from tunehub_core.rounds import ImportRound, RoundResult
+from tunehub_engines.protocol import EngineCalls, Program
+from tunehub_worker import hardware
+from tunehub_worker.processes.children import ChildError, Crashed, Refused, TimedOut
+from tunehub_worker.processes.engine import PATIENT_SECONDS
+from tunehub_worker.runner import Runner
+
+_MOST_CHARACTERS = 600
+
+
+def _build(spec: ImportRound, runner: Runner, path: Path, with_record: bool) -> Program:
+    return runner.engine.call(
+        PATIENT_SECONDS,
+        EngineCalls.build_record,
+        operator=spec.operator.model_dump(),
+        key=spec.key if with_record else None,
+        config=spec.config if with_record else None,
+        target=hardware.build_target(runner.device, spec.target),
+        fused=False,
+        path=str(path),
+    )["program"]
+
+
+def _refusal(what: str, error: ChildError) -> RoundResult:
+    cause = str(error)[:_MOST_CHARACTERS].rstrip(".")
+    return RoundResult(refusal=f"{what}: {cause}. Tune the workload again.")
+
+
+def _verdict(spec: ImportRound, runner: Runner, folder: Path) -> RoundResult:
+    try:
+        try:
+            program = _build(spec, runner, folder / "first.so", with_record=True)
+        except Crashed:  # the first death may have been someone else's doing
+            program = _build(spec, runner, folder / "second.so", with_record=True)
+    except (Refused, TimedOut):
+        raise
+    except ChildError as error:
+        runner.prove_after(error)
+        # Raises if the operator fails with no record too.
+        _build(spec, runner, folder / "untuned.so", with_record=False)
+        return _refusal("TVM fails to build it", error)
+    try:
+        runner.check(program, PATIENT_SECONDS)
+    except TimedOut:
+        raise
+    except ChildError as error:
+        return _refusal("It fails on the device", error)
+    return RoundResult(built=True)
+
+
+def run(spec: ImportRound, runner: Runner) -> RoundResult:
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            return _verdict(spec, runner, Path(folder))
+        except ChildError as error:
+            # Such as a key that Relay never asks for. Nothing is known against the record.
+            return RoundResult(error=str(error)[:_MOST_CHARACTERS], permanent=True)
