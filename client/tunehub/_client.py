@@ -235,10 +235,18 @@ class Client:
         _models.write(Path(path), answer.content)
 
     def device_log(
-        self, device: str, *, target: str | None = None, tvm_version: str | None = None
+        self,
+        device: str,
+        *,
+        target: str | None = None,
+        tvm_version: str | None = None,
+        origin: bool = False,
     ) -> str:
-        """The best record of every workload on a device, or of those tuned for `target`."""
-        query = {"target": target, "tvm_version": tvm_version}
+        """The best record of every workload on a device, or of those tuned for `target`.
+
+        With `origin` each line names the device, which an import then uses.
+        """
+        query = {"target": target, "tvm_version": tvm_version, "origin": origin or None}
         return self._connection.request("GET", _path("logs", device), query=query).text
 
     def device_database(

@@ -8,7 +8,8 @@ from pydantic import AfterValidator, BaseModel, Field
 from tunehub_core.operators.backends import HARDWARE, backend_of
 from tunehub_core.targets import DeviceKind, Target, parse_target
 
-DeviceName = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9._-]{0,99}$")]
+DEVICE_NAME = r"^[a-z0-9][a-z0-9._-]{0,99}$"
+DeviceName = Annotated[str, Field(pattern=DEVICE_NAME)]
 TargetText = Annotated[str, AfterValidator(lambda text: str(parse_target(text)))]
 
 _SAME_MACHINE = {"arm64": "aarch64", "amd64": "x86_64"}

@@ -1,6 +1,7 @@
 """The commands, with no server named unless a test starts one."""
 
 import json
+import re
 import socket
 import subprocess
 import sys
@@ -29,7 +30,8 @@ def test_embedded_tune_then_the_same_again_then_the_other_commands(cluster):
     jobs = json.loads(cluster.run("jobs", "--json").stdout)["items"]
     assert [job["state"] for job in jobs] == ["succeeded", "succeeded"]
     assert "dense:4x32,16x32" in cluster.run("status", jobs[0]["id"]).stdout
-    assert sorted(cluster.run("log", "pull").stdout.splitlines()) == sorted(log.splitlines())
+    pulled = re.sub(r', "device": "[^"]+"', "", cluster.run("log", "pull").stdout)
+    assert sorted(pulled.splitlines()) == sorted(log.splitlines())
     assert cluster.processes() == []
 
 

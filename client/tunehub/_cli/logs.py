@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from tunehub import _files
-from tunehub._cli import options, upkeep
+from tunehub._cli import options, publish, upkeep
 from tunehub._cli.console import print_json, stderr, stdout
 from tunehub._cli.usage import TOPHUB_NOTE
 from tunehub._client import Client, opened_log
@@ -18,6 +18,7 @@ from tunehub_core.log_reading import ImportReport, SkippedLines
 from tunehub_core.trials import DEFAULT_ENGINE
 
 app = typer.Typer(no_args_is_help=True, help="Shared logs.")
+app.command()(publish.publish)
 app.command()(upkeep.withdraw)
 
 _LINES_SHOWN = 10
@@ -76,7 +77,7 @@ def pull(
             if output:
                 _files.check_writable(output)
             log = (
-                client.device_log(device, **only)
+                client.device_log(device, origin=True, **only)
                 if device
                 else client.job_log(job or "", all_trials=False, **only)
             )
@@ -121,6 +122,11 @@ def _print_import(report: ImportReport) -> None:
     mended = f", {report.mended} given a knob that TVM has gained" if report.mended else ""
     skipped = sum(group.count for group in report.skipped)
     stdout.print(f"Imported {report.records} ({report.new} new{mended}), skipped {skipped}.")
+    if report.pulled:
+        stdout.print(
+            "Imported records count as unverified. To keep their checks, run `tunehub log publish` "
+            "on the machine that tuned them."
+        )
 
 
 @app.command()

@@ -10,6 +10,7 @@ from typing import Any
 
 from tunehub_core.build_output import current_key
 from tunehub_core.build_output.legacy import is_legacy
+from tunehub_core.devices import DEVICE_NAME
 from tunehub_core.errors import InputError
 from tunehub_core.keys import check_key, tensors_of
 from tunehub_core.log_reading.configs import usable_config
@@ -46,6 +47,8 @@ class LoggedRecord:
     seconds: float
     tvm_version: str
     measured_at: float
+    device: str | None = None
+    """As `tunehub log pull` names it."""
 
 
 @functools.lru_cache(maxsize=256)
@@ -99,6 +102,10 @@ def _seconds(costs: list[Any]) -> float:
     return costs[0] if len(set(costs)) == 1 else math.fsum(costs) / len(costs)
 
 
+def _device(name: object) -> str | None:
+    return name if isinstance(name, str) and re.fullmatch(DEVICE_NAME, name) else None
+
+
 def _record(line: int, entry: Any) -> LoggedRecord:
     match entry:
         case {"v": 0.1}:
@@ -138,6 +145,7 @@ def _record(line: int, entry: Any) -> LoggedRecord:
                 seconds=_seconds(costs),
                 tvm_version=version if versioned else "unknown",
                 measured_at=moment if dated else 0,
+                device=_device(entry.get("device")),
             )
     raise Unusable("damaged", _NOT_A_RECORD)
 

@@ -39,6 +39,7 @@ class ImportReport(BaseModel):
     mended: int = Field(0, description="Those that were given a knob which TVM has gained since.")
     devices: dict[str, int] = Field({}, description="The good records, by device.")
     skipped: list[SkippedLines] = []
+    pulled: int = Field(0, description="The good ones that `tunehub log pull` wrote.")
     held: int = Field(0, description="The new ones that are not served until a worker built them.")
     refused: list[RefusedRecord] = Field(
         [], description="Its devices' refused records, where a client has waited for the builds."
@@ -74,6 +75,7 @@ def extend(report: ImportReport, part: ImportReport, lines_before: int) -> None:
     """Add the report of a later piece of the same log."""
     report.records += part.records
     report.new += part.new
+    report.pulled += part.pulled
     report.held += part.held
     report.mended += part.mended
     for device, count in part.devices.items():

@@ -107,3 +107,9 @@ def of_device(db: Db, name: str, target: str | None, tvm_version: str | None) ->
                 lines.setdefault(json.dumps(each), _record_line(each, record.target, record))
     lines = _imported_lines(imported, device, asked, CompetingKeys(map(json.loads, lines))) | lines
     return "".join(lines[key] for key in sorted(lines) if not _displaces_a_library(key, asked))
+
+
+def with_device(log: str, name: str) -> str:
+    """TVM ignores the field. An import then needs no --device, and makes no second one."""
+    entries = (json.loads(line) | {"device": name} for line in log.splitlines())
+    return "".join(f"{json.dumps(entry)}\n" for entry in entries)

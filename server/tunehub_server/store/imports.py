@@ -45,9 +45,10 @@ def _check_fit(device: Device, target: Target, has_worker: bool) -> None:
         raise Unusable("device", f"{reason}. Import these lines with another --device.")
 
 
-def _device_for(db: Db, target: Target, given: str | None) -> str:
+def _device_for(db: Db, target: Target, given: str | None, own: str | None) -> str:
     named = device_named_by(target)
-    name = named if named and target.get("model") else given or named
+    by_model = named if target.get("model") and not own else None
+    name = by_model or given or own or named
     if name is None:
         raise Unusable(
             "device",
@@ -120,16 +121,16 @@ def add(
 
     Those for the devices in `building` are held until a worker has built them.
     """
-    imports: dict[Target, _Import] = {}
+    imports: dict[tuple[Target, str | None], _Import] = {}
     operators: dict[str, str | None] = {}
     for record in records:
         if (text := json.dumps(record.keys[0])) not in operators:
             operator = operator_if_any(record.keys[0])
             operators[text] = operator_json(operator) if operator else None
         try:
-            if not (into := imports.get(record.target)):
-                name = _device_for(db, record.target, device)
-                into = imports[record.target] = _Import(db, name, name in building)
+            if not (into := imports.get(origin := (record.target, record.device))):
+                name = _device_for(db, record.target, device, record.device)
+                into = imports[origin] = _Import(db, name, name in building)
             stored = [into.store(record, key, operators[text]) for key in record.keys]
         except Unusable as error:
             skip(report, record.line, error)
@@ -137,6 +138,7 @@ def add(
         report.records += 1
         report.new += any(stored)
         report.held += any(stored) and into.hold and operators[text] is not None
+        report.pulled += record.device is not None
         report.mended += record.mended
         report.devices[into.device] = report.devices.get(into.device, 0) + 1
 

@@ -91,7 +91,9 @@ def keep_fallback(db: Db, task_id: int, record: Record | None) -> None:
     sql.update(db, "tasks", task_id, fallback_record=record and record.model_dump_json())
 
 
-def publish(db: Db, task_id: int, new: list[Record], fallback: float | None, cursor: int) -> None:
+def publish(
+    db: Db, task_id: int, new: list[Record], fallback: float | None, cursor: int | None
+) -> None:
     """Replace all the task's records, as only times that were taken together can be compared."""
     db.execute("DELETE FROM records WHERE task_id = ?", (task_id,))
     for record in {record.candidate.template: record for record in new}.values():

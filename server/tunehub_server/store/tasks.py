@@ -91,6 +91,13 @@ def of_device(db: Db, device: str) -> list[TaskRow]:
     return sql.select(db, TaskRow, "FROM tasks WHERE device = ? AND NOT superseded", device)
 
 
+def with_records(db: Db, device: str, before: int, limit: int) -> list[TaskRow]:
+    """The newest first."""
+    source = """FROM tasks WHERE device = ? AND id < ? AND NOT superseded
+        AND id IN (SELECT task_id FROM records) ORDER BY id DESC LIMIT ?"""
+    return sql.select(db, TaskRow, source, device, before, limit)
+
+
 def open_in(db: Db, job_id: str) -> dict[int, TaskRow]:
     """Those that the job still waits for, by id."""
     source = "FROM tasks WHERE id IN (SELECT task_id FROM workloads WHERE job_id = ? AND open)"

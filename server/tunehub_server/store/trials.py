@@ -124,6 +124,14 @@ def reject(db: Db, task_id: int, rejection: Rejection) -> None:
     sql.update(db, "tasks", task_id, best_seconds=best, gained_seconds=best, best_trial=trial_id)
 
 
+def error_of(db: Db, task_id: int, candidate: Candidate) -> str | None:
+    """Why the config was set aside for good, if it was."""
+    query = "SELECT COALESCE(error, outcome) FROM trials WHERE (task_id, candidate_id) = (?, ?)"
+    aside = "outcome IN ('rejected', 'invalid')"
+    error: str | None = sql.value(db, f"{query} AND {aside}", task_id, candidate.id)
+    return error
+
+
 def failures(db: Db, task_id: int) -> dict[str, int]:
     query = "SELECT outcome, COUNT(*) FROM trials WHERE task_id = ? AND outcome != 'ok'"
     return dict(db.execute(f"{query} GROUP BY outcome", (task_id,)))

@@ -1,1 +1,1 @@
-"""Takes things out of a store: records, devices and jobs."""
+"""Withdraws records, removes devices and jobs, and moves records between stores."""

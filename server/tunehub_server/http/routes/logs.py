@@ -16,7 +16,7 @@ from tunehub_core.log_reading.report import ImportStatus
 from tunehub_core.targets import parse_target
 from tunehub_core.trials import DEFAULT_ENGINE, Engine
 from tunehub_server.exports import autotvm, selection
-from tunehub_server.exports.by_engine import EXPORTS
+from tunehub_server.exports.by_engine import EXPORTS, Output
 from tunehub_server.http.downloads import ZIP, Tags, download
 from tunehub_server.http.problems import documented
 from tunehub_server.http.routes.dependencies import RawBody, TheScheduler
@@ -82,18 +82,23 @@ def get_device_log(
     target: Annotated[str | None, Query(description="Only records tuned for this target.")] = None,
     engine: Engine = DEFAULT_ENGINE,
     tvm_version: _TvmVersion = None,
+    origin: Annotated[
+        bool, Query(description="Name the device in each line of a log, for importing it.")
+    ] = False,
     if_none_match: Annotated[str | None, Header()] = None,
 ) -> Response:
     """The shared log: the best record of every workload on a device.
 
     For `metaschedule` it is a zipped database.
     """
+
+    def make() -> Output:
+        output = EXPORTS[engine].of_device(db, device, target, tvm_version)
+        return autotvm.with_device(output, device) if origin and isinstance(output, str) else output
+
     with scheduler.database.read() as db:
-        return _TAGS.answer(
-            (device, request.url.query, revisions.of_log(db, device)),
-            lambda: EXPORTS[engine].of_device(db, device, target, tvm_version),
-            if_none_match,
-        )
+        version = (device, request.url.query, revisions.of_log(db, device))
+        return _TAGS.answer(version, make, if_none_match)
 
 
 @router.post(

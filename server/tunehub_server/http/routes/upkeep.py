@@ -1,4 +1,4 @@
-"""Withdrawing records, and removing devices and jobs. None of it is done unless confirmed."""
+"""Withdrawing and removing, which must be confirmed, and moving records between stores."""
 
 import logging
 from collections.abc import Callable
@@ -7,17 +7,22 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends, Query
 
+from tunehub_core.messages import Page
+from tunehub_core.publishing import Receipt, VerifiedTask
 from tunehub_core.upkeep import Removal, Withdrawal
 from tunehub_server.errors import Conflict
+from tunehub_server.http.gate import WORKER_PREFIX
 from tunehub_server.http.problems import documented
 from tunehub_server.http.routes.dependencies import TheScheduler
-from tunehub_server.upkeep import removing, withdrawing
+from tunehub_server.scheduling.planner import Planner
+from tunehub_server.upkeep import publishing, removing, withdrawing
 
 logger = logging.getLogger(__name__)
 
-router = APIRouter(prefix="/v1", tags=["upkeep"], responses=documented(404, 409))
+router = APIRouter(tags=["upkeep"], responses=documented(404, 409))
 
 _MOST_DAYS = 36_500
+_PAST_ANY_ID = 2**53
 
 
 class _Consent:
@@ -42,25 +47,25 @@ class _Consent:
 Consent = Annotated[_Consent, Depends()]
 
 
-@router.post("/withdrawals", responses=documented(413))
+@router.post("/v1/withdrawals", responses=documented(413))
 def withdraw_record(scheduler: TheScheduler, withdrawal: Withdrawal, consent: Consent) -> Removal:
     """Take an operator's record out of the shared log and of every job's log, for good."""
     return consent.to(partial(withdrawing.withdraw, scheduler, withdrawal))
 
 
-@router.delete("/devices/{device}")
+@router.delete("/v1/devices/{device}")
 def remove_device(scheduler: TheScheduler, device: str, consent: Consent) -> Removal:
     """Remove a device that has no worker and no open job. Its jobs keep their logs."""
     return consent.to(partial(removing.remove_device, scheduler, device))
 
 
-@router.delete("/jobs/{job_id}")
+@router.delete("/v1/jobs/{job_id}")
 def remove_job(scheduler: TheScheduler, job_id: str, consent: Consent) -> Removal:
     """Remove a job that has ended. The shared logs stay as they are."""
     return consent.to(partial(removing.remove_job, scheduler, job_id))
 
 
-@router.delete("/jobs")
+@router.delete("/v1/jobs")
 def remove_old_jobs(
     scheduler: TheScheduler,
     older_than_days: Annotated[float, Query(ge=0, le=_MOST_DAYS, description="Since they ended.")],
@@ -68,3 +73,21 @@ def remove_old_jobs(
 ) -> Removal:
     """Remove the jobs that ended so long ago. The shared logs stay as they are."""
     return consent.to(partial(removing.remove_old_jobs, scheduler, older_than_days))
+
+
+@router.get("/v1/devices/{device}/verified", tags=["work"])
+def list_verified_tasks(
+    scheduler: TheScheduler,
+    device: str,
+    before: Annotated[int, Query(ge=0, le=_PAST_ANY_ID)] = _PAST_ANY_ID,
+) -> Page[VerifiedTask]:
+    """What `tunehub log publish` reads. Like the workers' routes, it may change in any release."""
+    with scheduler.database.read() as db:
+        return publishing.verified_tasks(db, device, before)
+
+
+@router.post(f"{WORKER_PREFIX}/verified", tags=["work"], responses=documented(413))
+def publish_verified_task(scheduler: TheScheduler, verified: VerifiedTask) -> Receipt:
+    """Take the records that a worker of another store has verified."""
+    with scheduler.database.write() as db:
+        return publishing.take(db, verified, Planner(db, scheduler.fleet.live_by_queue()))
