@@ -83,6 +83,37 @@ def test_again_measures_anew_and_the_old_record_is_served_until_then(hub):
     assert [entry["best_ms"] for entry in library["items"]] == [5]
 
 
+def kinds_of_rounds(worker):
+    """Does every round that there is, for a convolution that has a choice of channel blocks."""
+    config = [[name, "sp", [-1, 4]] for name in ("tile_ic", "tile_oc")]
+    knobs = [{"name": name, "kind": kind, "values": [value]} for name, kind, value in config]
+    template = {"key": ["conv2d_NCHWc.x86"], "knobs": knobs, "fallback": config, "flop": 1}
+    found = {"candidate": {"template": "conv2d_NCHWc.x86", "config": config}, "seconds": 1e-3}
+    records, kinds = [found | {"checks": []}], []
+    while round_ := worker.try_to_take():
+        kinds.append(round_["kind"])
+        wishes = {
+            layer["id"]: {"blocks": [4, 4], "trials": 0} for layer in round_.get("layers", [])
+        }
+        results = {
+            "plan": {"templates": [template]},
+            "layout": {"wishes": wishes},
+            "confirm": {"records": records, "chosen": records},
+        }
+        worker.post(f"/rounds/{round_['id']}/result", **results[round_["kind"]])
+    return kinds
+
+
+def test_again_does_not_repeat_an_earlier_jobs_choice_of_layouts(hub):
+    worker, rounds = ScriptedWorker(hub, "llvm-layouts"), []
+    for again in (False, False, True):
+        job = hub.client.submit(["conv2d:1x4x8x8,4x4x1x1"], device="llvm-layouts", again=again)
+        rounds.append(kinds_of_rounds(worker))
+        assert hub.client.job(job.id).state == "succeeded"
+
+    assert rounds == [["plan", "layout", "confirm"], [], ["plan", "layout", "confirm"]]
+
+
 def test_pull_gives_the_records_of_the_version_that_is_asked_for_or_refuses(hub):
     client, jobs = hub.client, {}
     for version, layer in [(VERSION, LAYER), ("0.14.0", "dense:5x8,8x8")]:

@@ -153,13 +153,13 @@ def best(db: Db, device: str, tvm_version: str | None) -> list[ImportedRow]:
     source = """FROM (
         SELECT key, target, operator, candidate, MIN(seconds) AS seconds, tvm_version, measured_at
         FROM imported i WHERE device = ?1 AND tvm_version = COALESCE(?2, tvm_version)
-        AND refused IS NULL AND (built OR NOT EXISTS (
+        AND refused IS NULL AND (built OR NOT ?3 OR NOT EXISTS (
             SELECT 1 FROM unbuilt u WHERE +held
             AND (u.device, u.template, u.key, u.target) = (?1, i.template, i.key, i.target)
         ))
         GROUP BY template, key, target
     ) ORDER BY seconds, key, target"""
-    return sql.select(db, ImportedRow, source, device, tvm_version)
+    return sql.select(db, ImportedRow, source, device, tvm_version, unbuilt.count_held(db, device))
 
 
 def refused(db: Db, device: str, limit: int) -> list[RefusedRow]:
