@@ -14,6 +14,7 @@ from tunehub_engines.reference import Array
 from tunehub_engines.runners.checks import RESHAPE
 
 _MOST_RUNS, _ENOUGH_SECONDS = 9, 1
+_SHORTEST_SECONDS = 1e-7
 
 
 def _tensors(graph: Json, values: dict[str, Array], device: Any) -> list[Any]:
@@ -44,16 +45,22 @@ class KernelTimer:
                 entries += range(first[number], first[number + 1])
                 self._calls.append((library[name], [tensors[entry] for entry in entries]))
                 self.functions.append(name)
+        nothing = tvm.get_global_func("testing.nop")
+        empty_calls = [(nothing, arguments) for _, arguments in self._calls]
+        self._overhead = np.min([self._lap(empty_calls) for _ in range(3)], axis=0)
 
-    def run(self) -> list[float]:
-        """The seconds of each call, with the few microseconds that it takes Python to make it."""
+    def _lap(self, calls: list[tuple[Any, list[Any]]]) -> Array:
         marks, is_cpu = [time.perf_counter()], self._device.device_type == tvm.cpu().device_type
-        for function, arguments in self._calls:
+        for function, arguments in calls:
             function(*arguments)
             if not is_cpu:
                 self._device.sync()
             marks.append(time.perf_counter())
-        return list(np.diff(marks))
+        return np.diff(marks)
+
+    def run(self) -> Array:
+        """The seconds of each call, less what it takes Python to make one."""
+        return np.maximum(self._lap(self._calls) - self._overhead, _SHORTEST_SECONDS)
 
     def seconds(self) -> list[float]:
         self.run()

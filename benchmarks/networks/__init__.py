@@ -1,0 +1,1 @@
+"""Whole networks, beside ONNX Runtime and the other ways to get a log."""
