@@ -26,25 +26,26 @@ class ScriptFailed(SystemExit):
 
 
 class Scripts:
-    """`home` has the folder `in_tvm` and the file `stock-requirements.txt`."""
+    """`home` has the folder `in_tvm` and, for a stock tuner, `stock-requirements.txt`."""
 
     def __init__(self, engine: str, target: str, home: Path, folder: Path) -> None:
         self.target, self.folder, self._scripts = target, folder.absolute(), home / "in_tvm"
-        kind, extras = kind_of(target), self.folder / f"{engine}-packages"
+        kind, extras = kind_of(target), self.folder / f"{home.name}-{engine}-packages"
+        requirements = home / "stock-requirements.txt"
         settings = WorkerSettings()
         cuda = toolchains.ask_driver(kind, 0)
         self._toolchain = toolchains.managed(
             engine, kind, settings.cache_dir, cuda, settings.wheels
         )
-        if not extras.exists():
-            wanted = ["--python", self._toolchain.python, "-r", home / "stock-requirements.txt"]
+        if requirements.exists() and not extras.exists():
+            wanted = ["--python", self._toolchain.python, "-r", requirements]
             if kind != "cpu":
                 # The service's own XGBoost, which a host with no network has among its wheels.
                 wanted[2:] = [f"xgboost-cpu=={metadata.version('xgboost-cpu')}"]
             options = ["--quiet", "--no-deps", "--compile-bytecode", "--target", extras]
             offline = ["--no-index", "--find-links", settings.wheels] if settings.wheels else []
             toolchains.uv("pip", "install", *options, *offline, *wanted)
-            extras.mkdir(exist_ok=True)
+        extras.mkdir(parents=True, exist_ok=True)
         # Its real parent can be the service's site-packages, which would shadow the toolchain's.
         link = extras / "tunehub_engines"
         link.unlink(missing_ok=True)

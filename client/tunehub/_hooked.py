@@ -18,6 +18,7 @@ from tunehub_core.errors import InputError
 _SOURCES = Path(hook.__file__).parent
 _PASSED_ON = ("SIGINT", "SIGQUIT", "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2")
 _POLL_SECONDS = 0.02
+_NOTES = (hook.FALLBACKS, hook.WORKLOADS)
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,8 @@ class Outcome:
     """Whether the hook started in any Python."""
     fallbacks: str
     """As build output, in the order in which the build named them."""
+    workloads: str
+    """The same, with those that our log answered."""
 
 
 def _copy_hook(folder: Path) -> None:
@@ -39,7 +42,8 @@ def _copy_hook(folder: Path) -> None:
     for name in ("hook.py", "dispatch.py"):
         shutil.copy(_SOURCES / name, package)
     shutil.copy(_SOURCES / "sitecustomize.py", folder)
-    (folder / hook.FALLBACKS).touch()
+    for name in _NOTES:
+        (folder / name).touch()
 
 
 @contextlib.contextmanager
@@ -110,5 +114,5 @@ def run(command: list[str], log_for: Callable[[str], str]) -> Outcome:
         _copy_hook(folder)
         with _serving(folder / hook.SOCKET, log_for):
             status, interrupted = _run_to_its_end(command, folder)
-        hooked, fallbacks = (folder / hook.STARTED).exists(), (folder / hook.FALLBACKS).read_text()
-        return Outcome(status, interrupted, hooked, fallbacks)
+        notes = ((folder / name).read_text() for name in _NOTES)
+        return Outcome(status, interrupted, (folder / hook.STARTED).exists(), *notes)

@@ -1,14 +1,17 @@
 """Fetches the shared log for a target, and keeps a copy for when the server is away."""
 
+import json
 import logging
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from tunehub._client import Client
 from tunehub._embedded import ChildGaveUp, connect
 from tunehub._errors import RequestError, ServerUnavailable
 from tunehub._in_build import copies
 from tunehub._in_build.server import PATIENCE_SECONDS
 from tunehub._settings import Settings
+from tunehub_core.competing_keys import CompetingKeys
 from tunehub_core.device_choice import choose_device
 from tunehub_core.identity import digest
 from tunehub_core.targets import Target
@@ -24,13 +27,59 @@ class SharedLog(NamedTuple):
     copy: Path
 
 
-def shared_log(settings: Settings, target: Target, device: str | None) -> SharedLog:
-    source = settings.server or str(settings.data_dir.absolute())
-    path = settings.cache_dir / "logs" / f"{digest([source, str(target), device])}.log"
+class LastJob:
+    """The job that last tuned a command in this folder, and chose its layouts together."""
+
+    def __init__(self, settings: Settings, command: list[str], device: str | None) -> None:
+        name = digest([_source(settings), device, str(Path.cwd()), command])
+        self._path = settings.cache_dir / "logs" / f"{name}.job"
+        self.id = self._path.read_text() if self._path.is_file() else None
+
+    def remember(self, job_id: str) -> None:
+        self.id = job_id
+        copies.keep(self._path, job_id)
+
+
+def _source(settings: Settings) -> str:
+    return settings.server or str(settings.data_dir.absolute())
+
+
+def _key(line: str) -> list[Any]:
+    _, template, arguments, _ = json.loads(line)["input"]
+    return [template, *arguments]
+
+
+def _convolutions_of_job(client: Client, job_id: str, target: Target, device: str) -> list[str]:
+    try:
+        job = client.job(job_id)
+        has_its_layouts = job.state in ("succeeded", "partial")
+        if not has_its_layouts or all(workload.device != device for workload in job.workloads):
+            return []
+        log = client.job_log(job_id, target=str(target))
+    except RequestError as error:
+        if error.status >= 500:
+            raise
+        return []  # it was removed, or has nothing for this target
+    return [line for line in log.splitlines(keepends=True) if "conv2d" in _key(line)[0]]
+
+
+def _overlaid(log: str, own: list[str]) -> str:
+    keys = CompetingKeys(map(_key, own))
+    return "".join([*(line for line in log.splitlines(True) if _key(line) not in keys), *own])
+
+
+def shared_log(
+    settings: Settings, target: Target, device: str | None, job_id: str | None = None
+) -> SharedLog:
+    """A job's convolutions, if one is named, take the place of the shared ones."""
+    name = digest([_source(settings), str(target), device, *filter(None, [job_id])])
+    path = settings.cache_dir / "logs" / f"{name}.log"
     try:
         with connect(settings, PATIENCE_SECONDS) as client:
             device = device or choose_device(client.devices(), target)
             log = client.device_log(device, target=str(target)) if device else ""
+            if device and job_id and (own := _convolutions_of_job(client, job_id, target, device)):
+                log = _overlaid(log, own)
     except (ServerUnavailable, RequestError, ChildGaveUp) as error:
         if isinstance(error, RequestError) and error.status < 500:
             raise

@@ -109,9 +109,7 @@ def test_the_limits_on_a_job(guarded, field, make, limit, words):
     "target",
     [
         "llvm -mcpu=$(id)",
-        "llvm -cl-opt=-load=x.so",
         "cuda -arch=sm_90;id",
-        '{"kind": "llvm", "cl-opt": ["-load=x.so"]}',
         "c",
     ],
 )
@@ -121,6 +119,18 @@ def test_a_target_with_anything_unknown(guarded, target):
     status, detail = refusal(answer)
     assert status == 422
     assert "target" in detail
+
+
+@pytest.mark.parametrize(
+    "target", ["llvm -cl-opt=-load=x.so", '{"kind": "llvm", "cl-opt": ["-load=x.so"]}']
+)
+def test_options_for_llvm_itself_are_dropped_before_anything_is_stored(guarded, target):
+    job = guarded.http.post("/v1/jobs", json={"workloads": [dense()], "target": target}).json()
+
+    guarded.client.cancel(job["id"])
+    assert job["workloads"][0]["target"] == "llvm"
+    for table in ("jobs", "workloads"):
+        assert "x.so" not in str(guarded.query(f"SELECT * FROM {table}"))
 
 
 def test_build_output_is_not_evaluated(guarded, tmp_path):

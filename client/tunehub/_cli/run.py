@@ -14,7 +14,7 @@ from tunehub import _files, _hooked
 from tunehub._cli import report, tune
 from tunehub._cli.console import print_json, stderr
 from tunehub._settings import Settings
-from tunehub._shared_log import SharedLog, shared_log
+from tunehub._shared_log import LastJob, SharedLog, shared_log
 from tunehub_core.build_output import read_build_output
 from tunehub_core.engines import engine_named
 from tunehub_core.errors import InputError, TuneHubError
@@ -36,8 +36,14 @@ class _Build:
     """One run of the command, and the logs that it was given."""
 
     def __init__(
-        self, command: list[str], settings: Settings, target: Target | None, device: str | None
+        self,
+        command: list[str],
+        settings: Settings,
+        target: Target | None,
+        device: str | None,
+        job_id: str | None,
     ) -> None:
+        self._job_id = job_id
         self._settings, self._target, self._device = settings, target, device
         self.logs: dict[str, SharedLog] = {}
         self.lacks_a_log = False
@@ -54,7 +60,7 @@ class _Build:
             return ""
         if str(target) not in self.logs:
             try:
-                log = shared_log(self._settings, target, self._device)
+                log = shared_log(self._settings, target, self._device, self._job_id)
             except TuneHubError as error:
                 _say(f"This build goes without the shared log. {error}", "yellow")
                 log = SharedLog(self._device, None, Path())
@@ -86,10 +92,10 @@ class _Build:
         return self.outcome.hooked and not (self.outcome.fallbacks or self.lacks_a_log)
 
 
-def _tune(fallbacks: str, options: dict[str, Any]) -> Job | None:
+def _tune(workloads: str, options: dict[str, Any]) -> Job | None:
     """The command's status is what counts, so a failure is only reported."""
     with tempfile.NamedTemporaryFile("w", suffix=".txt") as file:
-        file.write(fallbacks)
+        file.write(workloads)
         file.flush()
         try:
             job = tune.tune([file.name], **options, job_only=True)
@@ -140,20 +146,23 @@ def run(
     if output:
         _files.check_writable(output)
 
-    start = _place_in_input()
-    build, job = _Build(command, settings, target, options["device"]), None
+    start, last = _place_in_input(), LastJob(settings, command, options["device"])
+    build, job = _Build(command, settings, target, options["device"], last.id), None
     build.describe()
     outcome = build.outcome
     tunable = None in build.fallbacks.values()
     if tunable and not (check or outcome.status or outcome.interrupted):
-        job = _tune(outcome.fallbacks, options)
+        # With those that have a record, as a layer's best layout depends on its neighbours'.
+        job = _tune(outcome.workloads, options)
     if job and job.state == "cancelled":
         raise typer.Exit(_CANCELLED)
+    if job and job.state != "failed":
+        last.remember(job.id)
     if job and job.resolved and not options["detach"]:
         _say("Running the command again, with what was tuned.")
         if start is not None:
             os.lseek(0, start, os.SEEK_SET)
-        build = _Build(command, settings, target, options["device"])
+        build = _Build(command, settings, target, options["device"], last.id)
         build.describe()
 
     status = build.outcome.status or int(check and not build.passes)

@@ -17,14 +17,15 @@ from . import dispatch
 from .dispatch import Workload
 
 # In the folder that `tunehub run` makes for one run of the command.
-STARTED, SOCKET, FALLBACKS = "started", "logs.socket", "fallbacks.txt"
+STARTED, SOCKET = "started", "logs.socket"
+FALLBACKS, WORKLOADS = "fallbacks.txt", "workloads.txt"
 
 
 class _Hook:
     def __init__(self, autotvm: Any, folder: Path) -> None:
         self._autotvm, self._folder = autotvm, folder
         self._histories: dict[str, Any] = {}
-        self._noted: set[str] = set()
+        self._noted: set[tuple[str, str]] = set()
 
     def _history(self, target: object) -> Any:
         """The shared log. Only the script knows its targets, so each is asked for as it comes."""
@@ -53,11 +54,12 @@ class _Hook:
             context = context._old_ctx
         return False
 
-    def _note(self, warning: str) -> None:
-        """Once in each process and in the build's order, as TVM prints them."""
-        if warning not in self._noted:
-            self._noted.add(warning)
-            with contextlib.suppress(FileNotFoundError), (self._folder / FALLBACKS).open("a") as to:
+    def _note(self, file: str, target: Any, workload: Workload) -> None:
+        """Once in each process and in the build's order, as TVM prints its warnings."""
+        warning = dispatch.warning(target, workload)
+        if (file, warning) not in self._noted:
+            self._noted.add((file, warning))
+            with contextlib.suppress(FileNotFoundError), (self._folder / file).open("a") as to:
                 to.write(warning)
 
     def install(self) -> None:
@@ -70,7 +72,8 @@ class _Hook:
             config = plain_query(context, target, workload)
             if dispatch.fell_back(autotvm, target, workload, config):
                 self._history(target)  # The graph tuner's context asks no other.
-                self._note(dispatch.warning(target, workload))
+                self._note(FALLBACKS, target, workload)
+                self._note(WORKLOADS, target, workload)
             return config
 
         def from_shared_log(context: Any, target: Any, workload: Workload) -> Any:
@@ -78,6 +81,8 @@ class _Hook:
             if workload and (str(target), workload) not in context.memory:
                 config = self._history(target)._query_inside(target, workload)
                 if config is not None and not self._user_has_tuned(target, workload):
+                    if not autotvm.GLOBAL_SCOPE.silent:
+                        self._note(WORKLOADS, target, workload)
                     return config
             return fall_back(context, target, workload)
 

@@ -1,0 +1,81 @@
+"""A small network with a residual addition, pooling and a concatenation. It runs in a toolchain.
+
+network.py write FILE             saves it as ONNX
+network.py count TARGET LOG...    prints the changes of layout that Relay makes with each log
+network.py vary TARGET COUNT SO   prints its graph, and Relay's changes with random blocks
+"""
+
+import json
+import logging
+import math
+import sys
+from pathlib import Path
+
+import numpy as np
+import tvm
+from tvm import autotvm, relay
+
+from tunehub_engines.autotvm import layout_graph
+from tunehub_engines.autotvm.model_builds import Build
+
+sys.path.append(str(Path(__file__).resolve().parents[2] / "benchmarks/networks/in_tvm"))
+import zoo
+
+
+def network():
+    net = zoo.Network(1, 16, 40, 40)
+    x = net.conv(zoo.Value("data", 16), 24, 1)
+    y = net.conv(net.unit(net.unit(x, 96, 1), 96, 3, groups=96), 24, 1)
+    x = net.pool(net.node("Add", x, y.name))
+    x = net.node("Concat", net.unit(x, 64, 1), net.unit(x, 16, 3).name, width=80, axis=1)
+    return net.model(net.unit(x, 32, 1))
+
+
+def changes(module, target, records):
+    """The elements of each tensor that is converted."""
+    found = []
+
+    def note(node):
+        if getattr(getattr(node, "op", None), "name", "") == "layout_transform":
+            found.append(math.prod(node.checked_type.concrete_shape))
+
+    with autotvm.apply_history_best(records), tvm.transform.PassContext(opt_level=3):
+        relay.analysis.post_order_visit(relay.optimize(module, target)[0]["main"], note)
+    return sorted(found)
+
+
+def record(target, key, blocks):
+    entity = [["tile_ic", "sp", [-1, blocks[0]]], ["tile_oc", "sp", [-1, blocks[1]]]]
+    entity += [["tile_ow", "sp", [-1, 2]], ["tile_oh", "ot", 1], ["unroll_kw", "ot", False]]
+    config = {"index": -1, "code_hash": None, "entity": entity}
+    line = {"input": [target, key[0], key[1:], {}], "config": config, "result": [[1], 0, 0, 0]}
+    return autotvm.record.decode(json.dumps(line | {"version": 0.2}))
+
+
+def vary(module, target, count, library):
+    watch = Build(module, target, "", library).watch
+    found = layout_graph.read(watch.before_layouts)
+    keys = {(key[1][1], key[2][1]): key for key, _ in watch.used}
+    random, builds = np.random.default_rng(0), []
+    for _ in range(int(count)):
+        choice, records = [], []
+        for layer in found["layers"]:
+            key = keys[tuple(layer["input"]), tuple(layer["weight"])]
+            choice.append(random.choice([4, 8], 2).tolist())
+            records.append(record(target, key, choice[-1]))
+        builds.append({"choice": choice, "changes": changes(module, target, records)})
+    return {"graph": found["graph"], "builds": builds}
+
+
+def main(action, *arguments):
+    if action == "write":
+        return Path(arguments[0]).write_bytes(network().SerializeToString())
+    logging.getLogger("autotvm").setLevel(logging.ERROR)
+    module, _ = relay.frontend.from_onnx(network())
+    if action == "vary":
+        return vary(module, *arguments)
+    return [len(changes(module, arguments[0], log)) for log in arguments[1:]]
+
+
+if __name__ == "__main__":
+    print(json.dumps(main(*sys.argv[1:])))
