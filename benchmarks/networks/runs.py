@@ -19,7 +19,7 @@ from tunehub_core.build_output import original_key
 
 _UNIFORM_BLOCKS = (16, 32, -32)
 # So many of each operator's fastest trials are timed again inside the model.
-_RANKS = 4
+_RANKS = 3
 
 
 def _kept(path: Path, make: Callable[[], Any]) -> Any:

@@ -189,6 +189,8 @@ def test_a_signal_is_passed_on(old_python, number, status):
         env=environment(),
         stdout=subprocess.PIPE,
         start_new_session=True,
+        # A shell starts what is in the background with SIGINT ignored.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
         process.stdout.readline()
         process.send_signal(number)

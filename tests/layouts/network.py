@@ -2,7 +2,7 @@
 
 network.py write FILE             saves it as ONNX
 network.py count TARGET LOG...    prints the changes of layout that Relay makes with each log
-network.py vary TARGET COUNT SO   prints its graph, and Relay's changes with random blocks
+network.py vary TARGET COUNT      prints its graph, and Relay's changes with random blocks
 """
 
 import json
@@ -16,7 +16,6 @@ import tvm
 from tvm import autotvm, relay
 
 from tunehub_engines.autotvm import layout_graph
-from tunehub_engines.autotvm.model_builds import Build
 
 sys.path.append(str(Path(__file__).resolve().parents[2] / "benchmarks/networks/in_tvm"))
 import zoo
@@ -31,38 +30,43 @@ def network():
     return net.model(net.unit(x, 32, 1))
 
 
+def after(module, target, *passes):
+    """Relay's own passes, without the folding of constants that takes most of a build."""
+    steps = [getattr(relay.transform, name)() for name in ("CanonicalizeOps", *passes, "InferType")]
+    with tvm.target.Target(target), tvm.transform.PassContext(opt_level=3):
+        return tvm.transform.Sequential(steps)(module)
+
+
 def changes(module, target, records):
-    """The elements of each tensor that is converted."""
+    """The elements of each tensor that is converted, other than weights."""
     found = []
 
     def note(node):
-        if getattr(getattr(node, "op", None), "name", "") == "layout_transform":
+        name = getattr(getattr(node, "op", None), "name", "")
+        if name == "layout_transform" and relay.analysis.free_vars(node):
             found.append(math.prod(node.checked_type.concrete_shape))
 
-    with autotvm.apply_history_best(records), tvm.transform.PassContext(opt_level=3):
-        relay.analysis.post_order_visit(relay.optimize(module, target)[0]["main"], note)
+    with autotvm.apply_history_best(records):
+        altered = after(module, target, "AlterOpLayout", "EliminateCommonSubexpr")
+    relay.analysis.post_order_visit(altered["main"], note)
     return sorted(found)
 
 
-def record(target, key, blocks):
+def record(target, layer, blocks):
+    template = "depthwise_conv2d_NCHWc.x86" if layer["weight"][1] == 1 else "conv2d_NCHWc.x86"
+    arguments = [["TENSOR", layer[name], "float32"] for name in ("input", "weight")]
+    arguments += [layer["stride"], layer["padding"], layer["dilation"], "NCHW", "NCHW", "float32"]
     entity = [["tile_ic", "sp", [-1, blocks[0]]], ["tile_oc", "sp", [-1, blocks[1]]]]
-    entity += [["tile_ow", "sp", [-1, 2]], ["tile_oh", "ot", 1], ["unroll_kw", "ot", False]]
     config = {"index": -1, "code_hash": None, "entity": entity}
-    line = {"input": [target, key[0], key[1:], {}], "config": config, "result": [[1], 0, 0, 0]}
+    line = {"input": [target, template, arguments, {}], "config": config, "result": [[1], 0, 0, 0]}
     return autotvm.record.decode(json.dumps(line | {"version": 0.2}))
 
 
-def vary(module, target, count, library):
-    watch = Build(module, target, "", library).watch
-    found = layout_graph.read(watch.before_layouts)
-    keys = {(key[1][1], key[2][1]): key for key, _ in watch.used}
-    random, builds = np.random.default_rng(0), []
+def vary(module, target, count):
+    found, random, builds = layout_graph.read(after(module, target)), np.random.default_rng(0), []
     for _ in range(int(count)):
-        choice, records = [], []
-        for layer in found["layers"]:
-            key = keys[tuple(layer["input"]), tuple(layer["weight"])]
-            choice.append(random.choice([4, 8], 2).tolist())
-            records.append(record(target, key, choice[-1]))
+        choice = random.choice([4, 8], (len(found["layers"]), 2)).tolist()
+        records = [record(target, *each) for each in zip(found["layers"], choice, strict=True)]
         builds.append({"choice": choice, "changes": changes(module, target, records)})
     return {"graph": found["graph"], "builds": builds}
 

@@ -14,8 +14,8 @@ def network(in_toolchain):
     return lambda *arguments: json.loads(in_toolchain("../layouts/network.py", *arguments))
 
 
-def test_the_conversions_that_are_counted_are_those_that_relay_makes(network, tmp_path):
-    found = network("vary", "llvm", "6", tmp_path / "untuned.so")
+def test_the_conversions_that_are_counted_are_those_that_relay_makes(network):
+    found = network("vary", "llvm", "8")
 
     graph = Graph.model_validate(found["graph"])
     (joined,) = (tensor for tensor in graph.tensors if tensor.joined_channels)
@@ -44,8 +44,7 @@ def test_a_job_has_fewer_changes_of_layout_than_its_operators_own_winners(
     (winners := tmp_path / "winners.log").write_text(client.job_log(job.id, all_trials=True))
     (together := tmp_path / "together.log").write_text(client.job_log(job.id))
     ours, theirs = network("count", job.workloads[0].target, together, winners)
-    print(ours, theirs)
-    assert ours < theirs
+    assert job.model.check.layout_changes <= ours < theirs
     kernels = job.model.check.kernels
     assert {kernel.kind for kernel in kernels} == {"operator", "conversion", "fixed"}
     assert {k.label for k in kernels if k.kind == "operator"} == {w.label for w in job.workloads}

@@ -150,7 +150,7 @@ def run(
     build, job = _Build(command, settings, target, options["device"], last.id), None
     build.describe()
     outcome = build.outcome
-    tunable = None in build.fallbacks.values()
+    tunable = None in build.fallbacks.values() or (options["again"] and outcome.workloads)
     if tunable and not (check or outcome.status or outcome.interrupted):
         # With those that have a record, as a layer's best layout depends on its neighbours'.
         job = _tune(outcome.workloads, options)
