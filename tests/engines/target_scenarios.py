@@ -2,11 +2,13 @@
 
 import json
 import sys
+from unittest import mock
 
 import tvm
 from tvm import autotvm, relay, te
 
 from tunehub_engines.autotvm import functions, planning
+from tunehub_engines.runners import host_cpu
 
 
 def described(target):
@@ -39,6 +41,17 @@ def rewritten(data, weight, target, **options):
     return [next(iter(context.memory))[1], *named]
 
 
+def in_a_virtual_machine(cpu, hidden):
+    """The CPU that a worker names, on a processor whose features with that prefix are hidden."""
+    features = tvm.target.codegen.llvm_get_cpu_features(tvm.target.Target(f"llvm -mcpu={cpu}"))
+    flags = " ".join(host_cpu._plain(str(f)) for f in features if not str(f).startswith(hidden))
+    with (
+        mock.patch("tvm.target.codegen.llvm_get_system_cpu", return_value=cpu),
+        mock.patch("pathlib.Path.read_text", return_value=f"flags : {flags}\n"),
+    ):
+        return host_cpu.describe(1)["arch"]
+
+
 if __name__ == "__main__":
     asked = json.load(sys.stdin)
     answer = {
@@ -46,6 +59,7 @@ if __name__ == "__main__":
         "spellings": [described(tvm.target.Target(text)) for text in asked["spellings"]],
         "implementations": [implementation(*case) for case in asked["operators"]],
         "rewritten": [rewritten(**case) for case in asked["convolutions"]],
+        "virtual": [in_a_virtual_machine(*case) for case in asked["virtual"]],
         "plan": planning.plan(*asked["plan"]),
     }
     print(json.dumps(answer))

@@ -66,6 +66,7 @@ def tvm_says(in_toolchain):
         "spellings": SPELLINGS,
         "operators": [(parse_layer(layer).model_dump(), target) for layer, target in CASES],
         "convolutions": [case | {"target": "opencl -device=adreno"} for case in ON_ADRENO],
+        "virtual": [("emeraldrapids", "amx"), ("znver4", "avx512"), ("haswell", "amx")],
         "plan": [adreno.operator.model_dump(), str(adreno.target)],
     }
     return json.loads(in_toolchain("../engines/target_scenarios.py", stdin=json.dumps(asked)))
@@ -79,6 +80,10 @@ def test_every_tag_gives_the_code_that_it_gives_in_tvm(tvm_says):
                 parse_target(tag)
         else:
             assert_same_code(tag, found["text"])
+
+
+def test_a_cpu_with_hidden_features_is_named_as_its_nearest_relative(tvm_says):
+    assert tvm_says["virtual"] == ["icelake-server", "znver3", "haswell"]
 
 
 def assert_same_code(given, printed):

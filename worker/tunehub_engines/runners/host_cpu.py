@@ -57,7 +57,8 @@ def describe(threads: int) -> Description:
         for cpu in codegen.llvm_get_cpu_archlist(target(name))
     }
     runnable = sorted(cpu for cpu in needs if needs[cpu] <= own - hidden)
-    best = name if name in runnable else max(runnable, key=lambda cpu: len(needs[cpu]))
+    # The nearest in all features is of the same maker and family, and so is tuned alike.
+    best = name if name in runnable else min(runnable, key=lambda cpu: len(features_of(cpu) ^ own))
     return Description(
         model=_cpuinfo("model name") or name,
         arch=best,
