@@ -84,7 +84,7 @@ def test_again_measures_anew_and_the_old_record_is_served_until_then(hub):
 
 
 def kinds_of_rounds(worker):
-    """Does every round that there is, for a convolution that has a choice of channel blocks."""
+    """Does every round that there is, for convolutions that have a choice of channel blocks."""
     config = [[name, "sp", [-1, 4]] for name in ("tile_ic", "tile_oc")]
     knobs = [{"name": name, "kind": kind, "values": [value]} for name, kind, value in config]
     template = {"key": ["conv2d_NCHWc.x86"], "knobs": knobs, "fallback": config, "flop": 1}
@@ -106,12 +106,13 @@ def kinds_of_rounds(worker):
 
 def test_again_does_not_repeat_an_earlier_jobs_choice_of_layouts(hub):
     worker, rounds = ScriptedWorker(hub, "llvm-layouts"), []
+    layers = ["conv2d:1x4x8x8,8x4x1x1", "conv2d:1x8x8x8,4x8x1x1"]
     for again in (False, False, True):
-        job = hub.client.submit(["conv2d:1x4x8x8,4x4x1x1"], device="llvm-layouts", again=again)
-        rounds.append(kinds_of_rounds(worker))
+        job = hub.client.submit(layers, device="llvm-layouts", again=again)
+        rounds.append(set(kinds_of_rounds(worker)))
         assert hub.client.job(job.id).state == "succeeded"
 
-    assert rounds == [["plan", "layout", "confirm"], [], ["plan", "layout", "confirm"]]
+    assert rounds == [{"plan", "layout", "confirm"}, set(), {"plan", "layout", "confirm"}]
 
 
 def test_pull_gives_the_records_of_the_version_that_is_asked_for_or_refuses(hub):

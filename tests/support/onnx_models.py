@@ -53,7 +53,8 @@ def mixed():
         node("Add", ["h", "j"], ["y"]),
     ]
     weights = [weight("w", 16, 16, 3, 3), weight("b", 16), weight("m", 2304, 32)]
-    weights.append(numpy_helper.from_array(np.array(1), "axis"))
+    # Along the last axis, TVM's kernel needs threads in lockstep, which the stand-in lacks.
+    weights.append(numpy_helper.from_array(np.array(0), "axis"))
     return model(nodes, [1, 16, 12, 12], weights)
 
 

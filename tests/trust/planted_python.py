@@ -118,10 +118,10 @@ def rewritten(function, wanted):
 
 
 def start_context(self, *arguments, start=tvm.transform.PassContext.__init__, **options):
-    # A candidate's build adds passes, a verification only sets the level, and planning is spared.
+    # A candidate's build adds passes, a verification sets the level, and planning is spared.
     config = options.get("config") or {}
     stage = "trial" if "tir.add_lower_pass" in config else "fused"
-    if stage == "trial" or options == {"opt_level": 3}:
+    if stage == "trial" or options.keys() - {"config"} == {"opt_level"}:
         wanted = plants(stage)
         disturb_build(wanted)
         plant = tir.transform.prim_func_pass(lambda f, *_: rewritten(f, wanted), opt_level=0)
