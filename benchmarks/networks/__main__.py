@@ -22,7 +22,7 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("networks", nargs="*", default=["resnet18", "mobilenet-v2", "encoder"])
-    parser.add_argument("--target", default="llvm", help="by default, this machine's CPU")
+    parser.add_argument("--target", help="by default, this machine's CPU")
     parser.add_argument("--threads", type=int, default=1, help="for tuning and for the race")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--folder", type=Path, default=Path("build/benchmark"))
