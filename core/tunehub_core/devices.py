@@ -12,7 +12,10 @@ DEVICE_NAME = r"^[a-z0-9][a-z0-9._-]{0,99}$"
 DeviceName = Annotated[str, Field(pattern=DEVICE_NAME)]
 TargetText = Annotated[str, AfterValidator(lambda text: str(parse_target(text)))]
 
-_SAME_MACHINE = {"arm64": "aarch64", "amd64": "x86_64"}
+_SAME_MACHINE = {"arm64": "aarch64", "amd64": "x86_64"} | dict.fromkeys(
+    ["arm", "armv7", "armv7a", "armv7hl", "armv8l"], "armv7l"
+)
+_JETSONS = ("sm_53", "sm_62", "sm_72", "sm_87")
 # How the machine or the driver's name for it shows that a back end's templates are meant for it.
 _SIGNS = {
     "arm_cpu": r"^(?:arm|aarch64)",
@@ -34,6 +37,7 @@ class Device(BaseModel):
     architectures: list[str] = Field([], description="Each -mcpu or -arch that runs here.")
     features: list[str] = Field([], description="Each -mattr feature that runs here.")
     threads: int | None = Field(None, description="How many threads a CPU kernel is timed with.")
+    is_board: bool = Field(False, description="Whether its worker runs on another machine.")
 
     def why_not(self, target: Target) -> str | None:
         """Why code for the target cannot run here, or None if it can."""
@@ -47,6 +51,9 @@ class Device(BaseModel):
                 return f"{self.name} cannot run -{option}={wanted}; its own target is '{own}'"
         if self.kind != "cpu":
             return why_not_its_templates(self, target)
+        if self.is_board and self.machine != "x86_64" and not target.get("mtriple"):
+            own = native.for_code()
+            return f"{self.name} is a board, so a target needs -mtriple; its own is '{own}'"
         machine = (target.get("mtriple") or self.machine).split("-")[0]
         if _SAME_MACHINE.get(machine, machine) != _SAME_MACHINE.get(self.machine, self.machine):
             return f"{self.name} is {self.machine}, not {machine}"
@@ -71,6 +78,20 @@ class Device(BaseModel):
         if self.kind == "rocm" and native.get("thread_warp_size") == "32":
             return target.for_code().with_option("thread_warp_size", "32")
         return target.for_code()
+
+
+def is_for_a_board(target: Target) -> bool:
+    """Whether it names a processor that a worker's own machine hardly has."""
+    is_arm = (target.get("mtriple") or "").startswith(("arm", "aarch64"))
+    is_phone = backend_of(target) in ("arm_cpu", "mali", "bifrost", "adreno")
+    return is_arm or is_phone or target.get("arch") in _JETSONS
+
+
+def board_options(target: Target) -> str:
+    """What names a board that serves the target, on the command line."""
+    if target.kind == "llvm" and "android" not in (target.get("mtriple") or ""):
+        return "--ssh USER@BOARD"
+    return f"--rpc HOST:PORT --target '{target.for_code()}'"
 
 
 def why_not_its_templates(device: Device, target: Target) -> str | None:

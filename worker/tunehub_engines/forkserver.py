@@ -20,8 +20,10 @@ import traceback
 from pathlib import Path
 from typing import IO, Any, Callable
 
+from tunehub_engines import linking
 from tunehub_engines.lifetime import die_with_parent
 from tunehub_engines.protocol import (
+    Crash,
     DeviceFault,
     EngineCalls,
     Json,
@@ -56,6 +58,7 @@ def _engine(setup: Setup) -> str:
 def _load(setup: Setup) -> Calls:
     # On a full disk Python would move on to another folder, which nobody clears.
     tempfile.tempdir = os.environ.get("TMPDIR")
+    linking.for_a_board[:] = setup.linker or []
     engine: EngineCalls = importlib.import_module(f"tunehub_engines.{_engine(setup)}.calls").Calls(
         setup
     )
@@ -73,6 +76,8 @@ def _failure(error: Exception) -> Json:
     cause = cause_of(error)[:_MOST_ERROR_CHARACTERS]
     if isinstance(error, DeviceFault):
         return {"error": cause, "kind": "device"}
+    if isinstance(error, Crash):
+        return {"error": cause, "kind": "crashed"}
     return {"error": f"{type(error).__name__}: {cause}", "kind": "failed"}
 
 

@@ -15,6 +15,13 @@ Json = Any
 LONG_RUN_SECONDS = 0.25
 """On a CPU, one run of a kernel that takes longer is as steady as many runs of a short one."""
 
+BOARD_TARGETS = {
+    "aarch64": "llvm -mtriple=aarch64-linux-gnu",
+    "armv7l": "llvm -mtriple=armv7l-linux-gnueabihf -mfloat-abi=hard",
+    "x86_64": "llvm -mtriple=x86_64-linux-gnu",
+}
+"""The machines that a board can be, and for each a target that runs on all of its kind."""
+
 _STACK_FRAME = re.compile(r"\s*(\d+: |at /|File \"|Traceback |Stack trace|\[bt\])|\s{4}")
 
 
@@ -26,6 +33,8 @@ class Setup:
     index: int
     addons: str | None
     """Where compiled GPU back ends are kept. None for the user's own TVM."""
+    linker: list[str] | None = None
+    """The command that links for a board. None for this machine."""
 
 
 class Refusal(Exception):
@@ -38,6 +47,10 @@ class MissingTools(Refusal):
 
 class DeviceFault(Exception):
     """The device or its machine failed, and the program is not to blame."""
+
+
+class Crash(Exception):
+    """The process that ran the program on a board has died."""
 
 
 def cause_of(error: object) -> str:
@@ -108,6 +121,30 @@ class Description(TypedDict):
     """The instruction sets of each -mcpu that runs here."""
 
 
+class Address(TypedDict):
+    """How a board is reached: by a command that starts the agent, or else at a host and port."""
+
+    command: list[str]
+    host: str
+    port: int
+    key: str
+    is_tracker: bool
+
+
+class Board(TypedDict):
+    """What a survey found there."""
+
+    address: Address
+    device: Description
+    machine: str
+    processor: str
+    """The kind of core, or the GPU, on which kernels are timed."""
+    cores: list[int]
+    """Those that kernels are held to. Empty if the board's TVM chooses."""
+    probe: str
+    """The library that reads its files and pins its threads, in Base64."""
+
+
 class EngineCalls(Protocol):
     """What an engine does. Only the calls on a model touch the device."""
 
@@ -132,10 +169,12 @@ class EngineCalls(Protocol):
         """The kernel that gives a tensor another channel block, if the engine's TVM adds such."""
         raise Refusal("This engine's configs all keep their operator's layout.")
 
-    def extract_model(self, path: str, shapes: Json, target: str) -> Json:
+    def extract_model(self, path: str, shapes: Json, target: str, board: Board | None) -> Json:
         """Each workload for which an untuned build warns, and its seconds in one run."""
 
-    def check_model(self, path: str, shapes: Json, target: str, log: Json) -> Json:
+    def check_model(
+        self, path: str, shapes: Json, target: str, log: Json, board: Board | None
+    ) -> Json:
         """Build with the log and without, and compare the outputs and the times."""
 
 
@@ -154,8 +193,17 @@ class RunnerCalls(Protocol):
     def connect(self, port: int, key: str, folder: str, on_host: bool) -> None:
         """Have the calls below reach the device through that server, and start its driver."""
 
-    def measure(self, program: Program, best: float | None) -> float:
-        """Seconds for one run. `best` is the time to beat. Refused if the kernel did not run."""
+    def survey(self, address: Address, machine: str, mcpu: str, threads: int) -> Board:
+        """Describe a board's device. What is empty or 0 is found out."""
+
+    def connect_to_board(self, board: Board, seconds: float) -> None:
+        """Have the calls below reach the device there, in a session that the board ends by then."""
+
+    def measure(self, program: Program, best: float | None, upcoming: list[Program]) -> float:
+        """Seconds for one run. `best` is the time to beat. Refused if the kernel did not run.
+
+        What is `upcoming` may be sent ahead to a board.
+        """
 
     def race(self, programs: list[Program], rough: list[float]) -> list[float]:
         """Seconds for one run of each, timed in turns. `rough` is what each took in its check."""

@@ -8,7 +8,8 @@ from pathlib import Path
 from tunehub_core.errors import TuneHubError
 from tunehub_core.targets import DeviceKind, Target, parse_target
 from tunehub_engines.protocol import RunnerCalls
-from tunehub_worker import hardware, startup, toolchains
+from tunehub_worker import startup, toolchains
+from tunehub_worker.boards import opening
 from tunehub_worker.processes.children import ChildError
 from tunehub_worker.processes.engine import PATIENT_SECONDS, Engine
 from tunehub_worker.processes.watchdog import Watchdog
@@ -40,8 +41,9 @@ def _cuda(kind: DeviceKind, asked: Target | None, settings: WorkerSettings) -> t
     """
     if settings.python:
         return toolchains.ANY_CUDA, ""
-    arch = asked and asked.get("arch")
-    builds = toolchains.cuda_for(int(arch[3:].rstrip("af"))) if arch else toolchains.ANY_CUDA
+    if settings.board:
+        return opening.cuda_of(settings), ""
+    builds = toolchains.cuda_to_build(asked)
     try:
         runs = toolchains.ask_driver(kind, settings.index)
     except ToolchainError as error:
@@ -74,7 +76,7 @@ def _try(found: Diagnosis, engine: Engine, runner: Runner | None) -> None:
     target = parse_target(found.target)
     if (assumed := _ASSUMED.get(target.kind)) and not target.get(assumed[0]):
         found.target = str(target.with_option(*assumed))
-    flags = hardware.build_target(runner.device, found.target) if runner else found.target
+    flags = runner.build_target(found.target) if runner else found.target
     with tempfile.TemporaryDirectory() as folder:
         programs = {layer: engine.build_fallback(layer, flags, Path(folder)) for layer in _LAYERS}
         found.builds = True

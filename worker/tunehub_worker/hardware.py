@@ -11,6 +11,7 @@ from tunehub_worker.search.messages import Hardware
 from tunehub_worker.settings import WorkerSettings
 
 _VENDOR_WORDS = re.compile(r"\b(nvidia|geforce|amd|intel|tesla|r|tm|processor)\b")
+_TEMPLATE_CHOICE = ("device", "keys")
 
 
 def usable_cores() -> int:
@@ -27,9 +28,11 @@ def timing_threads(settings: WorkerSettings) -> int:
 
 
 def _name(kind: DeviceKind, found: Description) -> str:
-    if kind == "cpu":
-        return f"llvm-{found['arch']}-{found['units']}t"
     words = re.findall(r"[a-z0-9]+", _VENDOR_WORDS.sub("", found["model"].lower()))
+    if kind == "cpu":
+        # Boards with one kind of core differ widely in their clocks and memory.
+        processor = found["arch"] if found["on_host"] else "-".join(words)[-80:]
+        return f"llvm-{processor}-{found['units']}t"
     if kind == "rocm":
         # HIP calls many unlike cards "AMD Radeon Graphics", so the compute units count too.
         words = [*dict.fromkeys([found["arch"], *words]), f"{found['units']}cu"]
@@ -57,13 +60,15 @@ def device_of(kind: DeviceKind, found: Description, name: str | None) -> Device:
     )
 
 
-def build_target(device: Device, code_flags: str) -> str:
-    """A task's target, with the device's own limits."""
+def build_target(device: Device, code_flags: str, host: str | None = None) -> str:
+    """A task's target, with the device's own limits. `host` is a board's own CPU."""
     target = parse_target(code_flags)
-    if device.kind != "cpu":
-        for name, value in parse_target(device.target).options:
+    if device.kind == "cpu":
+        return str(target)
+    for name, value in parse_target(device.target).options:
+        if name not in _TEMPLATE_CHOICE:
             target = target.with_option(name, target.get(name) or value)
-    return str(target)
+    return f"{target} -host='{host}'" if host else str(target)
 
 
 def for_search(found: Description, code_flags: str) -> Hardware:
@@ -71,8 +76,9 @@ def for_search(found: Description, code_flags: str) -> Hardware:
     target = parse_target(code_flags)
     features = {feature.removeprefix("+") for feature in (target.get("mattr") or "").split(",")}
     features.update(found["features_of"].get(target.get("mcpu") or "", []))
+    is_32_bit = found["machine"].startswith("armv7")
     return Hardware(
         vector_bytes=64 if "avx512f" in features else 32 if features & {"avx", "avx2"} else 16,
-        vector_registers=32 if features & {"avx512f", "neon"} else 16,
+        vector_registers=32 if features & {"avx512f", "neon"} and not is_32_bit else 16,
         limits=found["limits"],
     )

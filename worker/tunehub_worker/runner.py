@@ -6,14 +6,16 @@ It also tells a failure of the machine from a failure of the config that it was 
 import contextlib
 import re
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any, Concatenate
 
 from tunehub_core.devices import Device
 from tunehub_core.errors import TuneHubError
-from tunehub_engines.protocol import Checked, Description, Program, RunnerCalls
-from tunehub_worker import scratch
+from tunehub_engines.protocol import Board, Checked, Description, Program, RunnerCalls
+from tunehub_worker import hardware, scratch
 from tunehub_worker.processes.children import (
+    Arguments,
     Child,
     ChildError,
     Crashed,
@@ -25,7 +27,7 @@ from tunehub_worker.processes.children import (
 from tunehub_worker.processes.engine import PATIENT_SECONDS, Engine
 from tunehub_worker.toolchains import ToolchainError
 
-_START_SECONDS = 120
+START_SECONDS = 120
 # Not a dense, which TVM 0.19 as it comes cannot build for ROCm.
 _KNOWN_GOOD = "conv2d:1x4x4x4,4x4x1x1"
 _CONNECTION_LOST = re.compile(r"kShutdown|kReturn|channel|socket", re.IGNORECASE)
@@ -45,8 +47,15 @@ class DeviceUnavailable(TuneHubError):
     """The device fails whatever it is given. That ends the round, and says nothing of a config."""
 
 
+class Throttled(DeviceUnavailable):
+    """It works, but more slowly than it did, so that its times would not compare."""
+
+
 class Runner:
     """Its calls raise ChildError only where the program is to blame."""
+
+    board: Board | None = None
+    _never_retried: tuple[type[ChildError], ...] = (Refused, TimedOut)
 
     def __init__(self, engine: Engine, device: Device, description: Description) -> None:
         self.engine, self.device, self.description = engine, device, description
@@ -54,15 +63,18 @@ class Runner:
         self._session: Child | None = None
         self._open = contextlib.ExitStack()
 
+    def build_target(self, code_flags: str) -> str:
+        return hardware.build_target(self.device, code_flags)
+
     def _connect(self) -> Child:
         folder = self._open.enter_context(tempfile.TemporaryDirectory())
         self._server = server = self.engine.fork()
         self._open.callback(server.kill, wait=True)
-        port, key = server.call(_START_SECONDS, RunnerCalls.start_server, folder)
+        port, key = server.call(START_SECONDS, RunnerCalls.start_server, folder)
         session = self.engine.fork()
         self._open.callback(session.kill)
         session.call(
-            _START_SECONDS, RunnerCalls.connect, port, key, folder, self.description["on_host"]
+            START_SECONDS, RunnerCalls.connect, port, key, folder, self.description["on_host"]
         )
         return session
 
@@ -70,6 +82,11 @@ class Runner:
         """End the session. The device is free for another process when this returns."""
         self._server = self._session = None
         self._open.close()
+
+    def _session_for(self, limit: float) -> Child:
+        """One in which a call can take so many seconds."""
+        self._session = self._session or self._connect()
+        return self._session
 
     def _unsuspended(self, use: Callable[[Child], Result], session: Child) -> Result:
         """A time that spans a suspend would be the suspend's, so it is taken again."""
@@ -83,11 +100,19 @@ class Runner:
             "swapping or throttled, and submit the job again: its trials are kept."
         )
 
-    def _attempt(self, use: Callable[[Child], Result]) -> Result:
+    def _attempt(
+        self,
+        limit: float,
+        call: Callable[Concatenate[Any, Arguments], Result],
+        /,
+        *positional: Arguments.args,
+        **named: Arguments.kwargs,
+    ) -> Result:
         """After any failure the server is replaced, so a device fault cannot spoil later trials."""
         try:
-            self._session = self._session or self._connect()
-            return self._unsuspended(use, self._session)
+            return self._unsuspended(
+                lambda s: s.call(limit, call, *positional, **named), self._session_for(limit)
+            )
         except BaseException as error:
             server, session = self._server, self._session
             # An error inside a kernel's host code ends the session, and only the server knows why.
@@ -112,11 +137,12 @@ class Runner:
         )
 
     def _build_known_good(self, folder: Path) -> Program:
+        target = self.build_target(self.device.target)
         try:
-            return self.engine.build_fallback(_KNOWN_GOOD, self.device.target, folder)
+            return self.engine.build_fallback(_KNOWN_GOOD, target, folder)
         except Crashed:
             # The first death may have been someone else's doing.
-            return self.engine.build_fallback(_KNOWN_GOOD, self.device.target, folder)
+            return self.engine.build_fallback(_KNOWN_GOOD, target, folder)
 
     def _prove_in(self, folder: Path) -> None:
         try:
@@ -127,7 +153,7 @@ class Runner:
                 raise self._unavailable(error) from None
             raise ToolchainError(f"TVM cannot build a known-good kernel: {error}") from None
         try:
-            self._attempt(lambda s: s.call(_START_SECONDS, RunnerCalls.prove, program))
+            self._attempt(START_SECONDS, RunnerCalls.prove, program)
         except ChildError as error:
             raise self._unavailable(error) from None
 
@@ -151,28 +177,35 @@ class Runner:
             raise ToolchainError(f"The toolchain was damaged, and has been installed anew: {error}")
         self.prove()
 
-    def _use(self, use: Callable[[Child], Result], is_retry: bool = False) -> Result:
+    def _use(self, attempt: Callable[[], Result], is_retry: bool = False) -> Result:
         try:
-            return self._attempt(use)
+            return attempt()
         except ChildError as error:
             if is_retry and isinstance(error, DeviceFailed):
                 raise self._unavailable(error) from None
             self.prove_after(error)
-            if is_retry or isinstance(error, Refused | TimedOut):
+            if is_retry or isinstance(error, self._never_retried):
                 raise
-        return self._use(use, is_retry=True)  # the first failure may have been someone else's doing
+        # The first failure may have been someone else's doing.
+        return self._use(attempt, is_retry=True)
 
-    def measure(self, program: Program, best: float | None, limit: float) -> float:
-        return self._use(lambda s: s.call(limit, RunnerCalls.measure, program, best))
+    def measure(
+        self, program: Program, best: float | None, limit: float, upcoming: Sequence[Program] = ()
+    ) -> float:
+        # A second attempt goes alone, in case one of those was to blame.
+        ahead = iter([[*upcoming], []])
+        return self._use(
+            lambda: self._attempt(limit, RunnerCalls.measure, program, best, next(ahead))
+        )
 
     def race(self, programs: list[Program], rough: list[float]) -> list[float]:
         limit = PATIENT_SECONDS + _RUNS_IN_A_RACE * sum(rough)
-        return self._use(lambda s: s.call(limit, RunnerCalls.race, programs, rough))
+        return self._use(lambda: self._attempt(limit, RunnerCalls.race, programs, rough))
 
     def check(self, program: Program, limit: float) -> Checked:
         """In a new session, so that no other kernel's stray write can have spoilt anything."""
         self.release()
-        return self._use(lambda s: s.call(limit, RunnerCalls.check, program))
+        return self._use(lambda: self._attempt(limit, RunnerCalls.check, program))
 
     def close(self) -> None:
         self.release()

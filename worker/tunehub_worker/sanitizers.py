@@ -59,7 +59,7 @@ _SANITIZERS = {"cuda": _compute_sanitizer, "opencl": _oclgrind}
 
 def passes(runner: Runner, program: Program) -> bool:
     """True if a checker ran and found nothing, False with no verdict. Refused if it found."""
-    engine, find = runner.engine, _SANITIZERS.get(runner.device.kind)
+    engine, find = runner.engine, None if runner.board else _SANITIZERS.get(runner.device.kind)
     with tempfile.NamedTemporaryFile("r", errors="replace") as log:
         if not (sanitizer := find and find(engine.toolchain, log.name)):
             return False

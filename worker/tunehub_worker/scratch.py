@@ -87,7 +87,8 @@ class Scratch:
             if not self._folder.exists():
                 self._create()
             for entry in self._folder.iterdir():
-                shutil.rmtree(entry) if entry.is_dir() else entry.unlink()
+                if not entry.is_socket():  # ssh's, to a board
+                    shutil.rmtree(entry) if entry.is_dir() else entry.unlink()
 
     def close(self) -> None:
         tempfile.tempdir = os.environ["TMPDIR"] = str(self._parent)

@@ -1,13 +1,15 @@
 """How a worker is set up. Each field is also a `TUNEHUB_*` variable."""
 
 from pathlib import Path
+from typing import Any, Self
 
 from pydantic import DirectoryPath, Field, PositiveFloat, PositiveInt, SecretStr
 
 from tunehub._settings import Settings
 from tunehub_core.devices import DeviceName
-from tunehub_core.targets import DeviceKind
-from tunehub_core.trials import Engine
+from tunehub_core.errors import InputError
+from tunehub_core.targets import DeviceKind, parse_target
+from tunehub_core.trials import DEFAULT_ENGINE, Engine
 
 
 class WorkerSettings(Settings):
@@ -23,3 +25,45 @@ class WorkerSettings(Settings):
     health_file: Path | None = None
     seed: int | None = Field(None, ge=0)
     build_timeout: PositiveFloat | None = None
+    ssh: str | None = None
+    rpc: str | None = None
+    tracker: str | None = None
+    key: str | None = None
+    target: str | None = None
+    cc: Path | None = None
+    throttle_factor: float = Field(1.25, gt=1)
+
+    @property
+    def board(self) -> str | None:
+        """The address of the board that the worker measures on, if it has one."""
+        return self.ssh or self.rpc or self.tracker
+
+    @classmethod
+    def load(cls, **options: Any) -> Self:
+        settings = super().load(**options)
+        if settings.board:
+            settings._settle_board()
+        elif given := [name for name in ("key", "target", "cc") if options.get(name)]:
+            raise InputError(
+                f"--{given[0]} is for a board. Name one with --ssh, --rpc or --tracker."
+            )
+        return settings
+
+    def _settle_board(self) -> None:
+        if sum(map(bool, (self.ssh, self.rpc, self.tracker))) > 1:
+            raise InputError("Give only one of --ssh, --rpc and --tracker.")
+        if self.tracker and not self.key:
+            raise InputError(
+                "--tracker needs --key, the key under which the boards have joined it."
+            )
+        if self.engine not in (None, DEFAULT_ENGINE):
+            raise InputError(f"Only {DEFAULT_ENGINE} measures on a board. Leave out --engine.")
+        kind = parse_target(self.target).device_kind if self.target else self.kind or "cpu"
+        if self.kind not in (None, kind):
+            raise InputError(f"--target is for {kind}, and --kind says {self.kind}. Leave one out.")
+        if self.ssh and kind != "cpu":
+            raise InputError(
+                f"--ssh reaches only a board's CPU. For {kind}, start TVM's RPC server on the "
+                "board, and give --rpc HOST:PORT."
+            )
+        self.kind, self.engine = kind, DEFAULT_ENGINE

@@ -9,6 +9,7 @@ from tunehub_core.targets import DeviceKind
 from tunehub_core.trials import DEFAULT_ENGINE
 from tunehub_engines.protocol import RunnerCalls
 from tunehub_worker import hardware, scratch, toolchains
+from tunehub_worker.boards import opening
 from tunehub_worker.processes.children import ChildError
 from tunehub_worker.processes.engine import PATIENT_SECONDS, Engine
 from tunehub_worker.processes.watchdog import Watchdog
@@ -46,10 +47,14 @@ def open_engine(
     variables = {"TVM_NUM_THREADS": str(hardware.timing_threads(settings))}
     if hardware.usable_cores() != os.cpu_count():
         variables["TVM_BIND_THREADS"] = "0"  # or TVM pins its threads to cores that are not ours
-    return Engine(name, toolchain, kind, settings.index, variables, watchdog)
+    with watchdog.suspended():
+        linker = opening.linker(settings) if settings.board else None
+    return Engine(name, toolchain, kind, settings.index, variables, watchdog, linker)
 
 
 def find_runner(engine: Engine, kind: DeviceKind, settings: WorkerSettings) -> Runner:
+    if settings.board:
+        return opening.find_runner(engine, kind, settings)
     found = engine.call(PATIENT_SECONDS, RunnerCalls.describe, hardware.timing_threads(settings))
     return Runner(engine, hardware.device_of(kind, found, settings.device_name), found)
 
@@ -81,7 +86,9 @@ class Runners:
         return self._open_first(last)
 
     def _open_first(self, kind: DeviceKind) -> Runner:
-        if not self._settings.python:
+        if self._settings.board:
+            self._cuda = opening.cuda_of(self._settings)
+        elif not self._settings.python:
             self._cuda = toolchains.ask_driver(kind, self._settings.index)
         return self._open_runner(self._settings.engine, kind)
 
@@ -93,8 +100,8 @@ class Runners:
         except BaseException as error:
             engine.close()
             if isinstance(error, ChildError):
-                index = self._settings.index
-                raise ToolchainError(f"Cannot use {kind} device {index}: {error}") from None
+                place = self._settings.board or f"{kind} device {self._settings.index}"
+                raise ToolchainError(f"Cannot use {place}: {error}") from None
             raise
         return runner
 

@@ -21,12 +21,14 @@ from uv import find_uv_bin
 
 from tunehub_core.engines import ENGINES
 from tunehub_core.errors import TuneHubError
+from tunehub_core.targets import Target
 from tunehub_engines.drivers import OLDEST_CUDA_ARCH
 from tunehub_worker import integrity
 
 logger = logging.getLogger(__name__)
 
 _REQUIREMENTS = Path(__file__).parent / "requirements"
+CROSS_COMPILER = _REQUIREMENTS / "cross.txt"
 # Those for which every pin has a wheel. Under another Python, uv finds or fetches the first.
 PYTHONS = ("3.11", "3.12", "3.13")
 _DRIVER_SECONDS = 120
@@ -118,6 +120,12 @@ def cuda_for(arch: int, driver: int | None = None) -> Cuda:
     return tuple(
         v for v in versions if arch >= OLDEST_CUDA_ARCH[v] and (not driver or driver >= v * 1000)
     )
+
+
+def cuda_to_build(target: Target | None) -> Cuda:
+    """Where there is no driver to ask."""
+    arch = target and target.get("arch")
+    return cuda_for(int(arch[3:].rstrip("af"))) if arch else ANY_CUDA
 
 
 def ask_driver(kind: str, index: int) -> Cuda:
@@ -219,6 +227,21 @@ def repair(toolchain: Toolchain, since: float) -> bool:
     return toolchain.complete.exists() and toolchain.complete.stat().st_mtime > since
 
 
+def _installed(files: list[Path], cache: Path, wheels: Path | None) -> Toolchain:
+    folder = _folder(files, cache)
+    toolchain = Toolchain(folder / "bin" / "python", folder / "addons", tuple(files), wheels)
+
+    def usable() -> bool:
+        return os.access(toolchain.complete, os.F_OK) and toolchain.python.exists()
+
+    if not usable():
+        with _installing(toolchain):
+            if not usable():
+                logger.info("Installing the %s toolchain into %s (once)", files[0].stem, folder)
+                _install(toolchain)
+    return toolchain
+
+
 def managed(
     engine: str, kind: str, cache: Path, cuda: Cuda = ANY_CUDA, wheels: Path | None = None
 ) -> Toolchain:
@@ -235,15 +258,12 @@ def managed(
             "or use the engine autotvm."
         )
     files = max(choices, key=lambda files: os.access(_folder(files, cache) / "complete", os.F_OK))
-    folder = _folder(files, cache)
-    toolchain = Toolchain(folder / "bin" / "python", folder / "addons", tuple(files), wheels)
+    return _installed(files, cache, wheels)
 
-    def usable() -> bool:
-        return os.access(toolchain.complete, os.F_OK) and toolchain.python.exists()
 
-    if not usable():
-        with _installing(toolchain):
-            if not usable():
-                logger.info("Installing the %s toolchain into %s (once)", engine, folder)
-                _install(toolchain)
-    return toolchain
+def cross_compiler(cache: Path, wheels: Path | None) -> Path:
+    """Zig, which links for every board, and compiles C++ for an old glibc."""
+    zig = _installed([CROSS_COMPILER], cache, wheels).find("ziglang/zig")
+    if zig is None:
+        raise ToolchainError(f"Zig is missing. Delete {_folder([CROSS_COMPILER], cache)}.")
+    return zig

@@ -19,7 +19,9 @@ def _download(requirements: list[Path], python: str, folder: Path, scratch: Path
     pins.unlink()
 
 
-def fetch(folder: Path, kind: str, engines: list[str], python: str | None) -> None:
+def fetch(
+    folder: Path, kind: str, engines: list[str], python: str | None, boards: bool = False
+) -> None:
     """The toolchains, for CUDA in each version, and TuneHub's own dependencies.
 
     The host may lack pip, and the GPU checks need psutil.
@@ -38,6 +40,8 @@ def fetch(folder: Path, kind: str, engines: list[str], python: str | None) -> No
     }
     if not wanted:
         raise InputError(f"{engines[0]} has no managed toolchain for {kind}. Use --engine autotvm.")
+    if boards:
+        wanted.add((toolchains.CROSS_COMPILER,))
     with tempfile.TemporaryDirectory(prefix="tunehub-") as scratch:
         own = Path(scratch) / "tunehub.txt"
         own.write_text(

@@ -38,7 +38,7 @@ from tunehub_worker.processes.watchdog import Stopped, Watchdog
 from tunehub_worker.round_queue import RoundWorker
 from tunehub_worker.rounds import confirm, imported, layout, model, plan, search
 from tunehub_worker.rounds.context import Context
-from tunehub_worker.runner import DeviceUnavailable
+from tunehub_worker.runner import DeviceUnavailable, Throttled
 from tunehub_worker.scratch import Scratch, ScratchError
 from tunehub_worker.settings import WorkerSettings
 from tunehub_worker.startup import Runners
@@ -60,6 +60,8 @@ _SHORTAGE_SECONDS = 3
 _SOONEST_PROOF_SECONDS, _LATEST_PROOF_SECONDS = 1, 30
 # A private worker then gives up, as its user is waiting and no other will come.
 _PRIVATE_SICK_SECONDS = 20
+# A board takes longer to boot, or to cool down.
+_PRIVATE_BOARD_SICK_SECONDS = 300
 
 
 def _described(error: Exception) -> str:
@@ -183,7 +185,7 @@ class Worker:
         """A sick worker hands the round back, so that its faults do not count against the task."""
         if not isinstance(error, Refused):
             self._examine()
-        if self._sickness:
+        if self._sickness or isinstance(error, Throttled):
             return RoundResult()
         known = isinstance(error, TuneHubError | OSError)
         logger.warning("The round failed: %s", error, exc_info=None if known else error)
@@ -280,5 +282,5 @@ def run_worker(settings: WorkerSettings, private: bool = False) -> None:
         device = runners.device
         engines = " and ".join(f"{name} (TVM {v})" for name, v in runners.versions.items())
         logger.info("Using %s (%s) with %s", device.name, device.model, engines)
-        patience = _PRIVATE_SICK_SECONDS if private else math.inf
-        Worker(settings, runners, watchdog, scratch).run(patience)
+        patience = _PRIVATE_BOARD_SICK_SECONDS if settings.board else _PRIVATE_SICK_SECONDS
+        Worker(settings, runners, watchdog, scratch).run(patience if private else math.inf)

@@ -12,13 +12,29 @@ def doctor(
     target: options.Target = None,
     engine: options.Engine = None,
     python: options.Python = None,
+    ssh: options.Ssh = None,
+    rpc: options.Rpc = None,
+    tracker: options.Tracker = None,
+    key: options.Key = None,
+    cc: options.Cc = None,
     json: options.Json = False,
 ) -> None:
     """Build a conv2d and a dense for a target, and run them. Exits with 1 unless both work."""
     from tunehub_worker.diagnosis import diagnose
     from tunehub_worker.settings import WorkerSettings
 
-    settings = WorkerSettings.load(engine=engine, python=python)
+    chosen = {
+        "engine": engine,
+        "python": python,
+        "ssh": ssh,
+        "rpc": rpc,
+        "tracker": tracker,
+        "key": key,
+        "cc": cc,
+    }
+    settings = WorkerSettings.load(**chosen)
+    if settings.board:
+        settings = WorkerSettings.load(**chosen, target=target)
     _logging.configure(settings.log_format, embedded=True)
     found = diagnose(parse_target(target) if target is not None else None, settings)
     if json:

@@ -18,6 +18,7 @@ def fetch(
     python_version: Annotated[
         str | None, typer.Option(help="The host's Python, such as 3.12. By default, this one's.")
     ] = None,
+    boards: Annotated[bool, typer.Option("--boards", help="Also what builds for a board.")] = False,
 ) -> None:
     """Download the wheels that a worker needs on a host with no network.
 
@@ -27,5 +28,6 @@ def fetch(
     from tunehub_worker.settings import WorkerSettings
 
     settings = WorkerSettings.load(kind=kind, engine=engine)
-    wheels.fetch(folder, kind, [settings.engine] if settings.engine else [*ENGINES], python_version)
+    engines = [settings.engine] if settings.engine else [*ENGINES]
+    wheels.fetch(folder, kind, [*engines], python_version, boards)
     stderr.print(f"{folder} has {len(list(folder.glob('*.whl')))} wheels.")

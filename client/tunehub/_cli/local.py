@@ -3,20 +3,23 @@
 import contextlib
 import json
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from importlib.metadata import version
 from pathlib import Path
 
 from tunehub._client import Client
 from tunehub._embedded import Stack, worker_setup
+from tunehub_core.devices import board_options, is_for_a_board
 from tunehub_core.errors import InputError, TuneHubError
 from tunehub_core.identity import digest
 from tunehub_core.messages import DeviceStatus, Job, JobRequest
-from tunehub_core.targets import parse_target
+from tunehub_core.targets import Target, parse_target
 
 Submit = Callable[[Client, JobRequest], Job]
 
 _BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
+_ADDRESSES = ("ssh", "rpc", "tracker")
+_FOR_THE_WORKER = ("python", *_ADDRESSES, "key", "cc")
 
 
 class DeviceNote:
@@ -24,9 +27,9 @@ class DeviceNote:
 
     def __init__(self, data_dir: Path, workers: list[list[str]]) -> None:
         self._path, self._circumstances = data_dir / "last-device.json", None
-        # The user's own TVM can be another version tomorrow.
-        own_tvm = "--python" in workers[0] or "TUNEHUB_PYTHON" in os.environ
-        if len(workers) == 1 and not own_tvm and _BOOT_ID.exists():
+        # The user's own TVM can be another version tomorrow, and an address another board.
+        own_tvm = "TUNEHUB_PYTHON" in os.environ or any("--python=" in o for o in workers[0])
+        if len(workers) == 1 and not (own_tvm or _has_board(workers[0])) and _BOOT_ID.exists():
             setup = worker_setup(workers)
             self._circumstances = digest([version("tunehub"), _BOOT_ID.read_text(), setup])
 
@@ -49,11 +52,35 @@ def _targets(request: JobRequest) -> set[str]:
     return {request.target} if request.target else named
 
 
-def worker_options(request: JobRequest, python: Path | None) -> list[list[str]]:
+def own_options(given: Mapping[str, object]) -> list[str]:
+    """Those of a command's options that are for its own worker, as that takes them."""
+    return [f"--{name}={given[name]}" for name in _FOR_THE_WORKER if given[name]]
+
+
+def _has_board(options: list[str]) -> bool:
+    return any(
+        f"TUNEHUB_{name.upper()}" in os.environ or any(o.startswith(f"--{name}=") for o in options)
+        for name in _ADDRESSES
+    )
+
+
+def worker_options(request: JobRequest, own: list[str]) -> list[list[str]]:
     """A worker for each kind of device that the request names, or else one for the best."""
-    kinds = {parse_target(target).device_kind for target in _targets(request)}
-    shared = ["--engine", request.engine, *(["--python", str(python)] if python else [])]
+    targets, shared = sorted(_targets(request)), ["--engine", request.engine, *own]
+    if _has_board(own) and len(targets) > 1:
+        raise InputError(f"A board is tuned for one --target. Give one of: {'; '.join(targets)}.")
+    if _has_board(own):
+        return [[*shared, *(f"--target={target}" for target in targets)]]
+    kinds = {parse_target(target).device_kind for target in targets}
     return [["--kind", kind, *shared] for kind in sorted(kinds)] or [shared]
+
+
+def _remedy(target: Target) -> str:
+    if is_for_a_board(target):
+        return (
+            f"Name a board with {board_options(target)}, or give another --target, or a --server."
+        )
+    return "Give another --target, or a --server."
 
 
 def _fitted(request: JobRequest, devices: list[DeviceStatus]) -> JobRequest:
@@ -71,7 +98,7 @@ def _fitted(request: JobRequest, devices: list[DeviceStatus]) -> JobRequest:
     for target in _targets(request):
         reasons = [device.why_not(parse_target(target)) for device in devices]
         if all(reasons):
-            refusals[target] = f"{reasons[0]}. Give another --target, or a --server."
+            refusals[target] = f"{reasons[0]}. {_remedy(parse_target(target))}"
     if refusals and len(refusals) == len(_targets(request)):
         raise TuneHubError(next(iter(refusals.values())))
     for item in request.named_workloads:

@@ -43,6 +43,24 @@ Engine = Annotated[
     str | None,
     typer.Option(help="autotvm (TVM 0.19, the default) or metaschedule (the current apache-tvm)."),
 ]
+_BOARD = "A board"
+Ssh = Annotated[
+    str | None,
+    typer.Option(metavar="USER@HOST", help="Measure on this board's CPU.", rich_help_panel=_BOARD),
+]
+Rpc = Annotated[
+    str | None,
+    typer.Option(metavar="HOST:PORT", help="Or behind TVM's RPC server.", rich_help_panel=_BOARD),
+]
+Tracker = Annotated[
+    str | None,
+    typer.Option(metavar="HOST:PORT", help="Or behind TVM's RPC tracker.", rich_help_panel=_BOARD),
+]
+Key = Annotated[str | None, typer.Option(help="The RPC server's key.", rich_help_panel=_BOARD)]
+Cc = Annotated[
+    Path | None,
+    typer.Option(help="A C compiler that links for it, as Android needs.", rich_help_panel=_BOARD),
+]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 

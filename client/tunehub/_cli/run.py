@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import typer
 
 from tunehub import _files, _hooked
-from tunehub._cli import report, tune
+from tunehub._cli import local, report, tune
 from tunehub._cli.console import print_json, stderr
 from tunehub._settings import Settings
 from tunehub._shared_log import LastJob, SharedLog, shared_log
@@ -137,7 +137,7 @@ def run(
     """Run a build with the shared log, tune what falls back, and run it again."""
     settings = Settings.load(server=options["server"], data_dir=options["data_dir"])
     target = None if options["target"] is None else parse_target(options["target"])
-    tune.check_options(settings, options["python"], options["detach"])
+    tune.check_options(settings, local.own_options(options), options["detach"])
     if options["engine"] and not engine_named(options["engine"]).uses_keys:
         raise InputError(
             "A build does not name its workloads to that engine. Send the model instead: "

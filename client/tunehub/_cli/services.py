@@ -84,6 +84,14 @@ def worker(
         int | None,
         typer.Option(help="Threads that a CPU kernel is timed with. By default, as TVM chooses."),
     ] = None,
+    ssh: options.Ssh = None,
+    rpc: options.Rpc = None,
+    tracker: options.Tracker = None,
+    key: options.Key = None,
+    cc: options.Cc = None,
+    target: Annotated[
+        str | None, typer.Option(help="A board's GPU, or its cores. By default, its fastest cores.")
+    ] = None,
     parent: Parent = None,
 ) -> None:
     """Measure on one device for a server. SIGTERM lets the trials in hand finish."""
@@ -91,7 +99,18 @@ def worker(
     from tunehub_worker.worker import run_worker
 
     settings = WorkerSettings.load(
-        server=server, kind=kind, index=index, engine=engine, python=python, threads=threads
+        server=server,
+        kind=kind,
+        index=index,
+        engine=engine,
+        python=python,
+        threads=threads,
+        ssh=ssh,
+        rpc=rpc,
+        tracker=tracker,
+        key=key,
+        cc=cc,
+        target=target,
     )
     if not settings.server:
         raise InputError("A worker needs a server. Give --server URL, or set TUNEHUB_SERVER.")

@@ -54,14 +54,14 @@ def _submit(client: Client, request: JobRequest, arguments: list[str], shapes: l
 
 @contextlib.contextmanager
 def _submitted(
-    settings: Settings, request: JobRequest, python: Path | None, submit: local.Submit
+    settings: Settings, request: JobRequest, own: list[str], submit: local.Submit
 ) -> Iterator[tuple[Client, Job, Callable[[], None]]]:
     """A client, the job, and what to call now and then to keep their service running."""
     if settings.server:
         with Client(settings.server) as client:
             yield client, submit(client, request), lambda: None
         return
-    workers = local.worker_options(request, python)
+    workers = local.worker_options(request, own)
     with embedded(settings.data_dir, workers) as stack:
         note = local.DeviceNote(settings.data_dir, workers)
         yield stack.client, local.submit_here(stack, note, request, submit), stack.revive
@@ -107,11 +107,12 @@ def _download(client: Client, job: Job, output: Path) -> dict[str, Path]:
     return paths
 
 
-def check_options(settings: Settings, python: Path | None, detach: bool) -> None:
+def check_options(settings: Settings, own: list[str], detach: bool) -> None:
     if detach and not settings.server:
         raise InputError("--detach needs a --server, as the private one ends with this command.")
-    if python and settings.server:
-        raise InputError("--python has no effect with a server. Give it to `tunehub worker`.")
+    if own and settings.server:
+        option = own[0].partition("=")[0]
+        raise InputError(f"{option} has no effect with a server. Give it to `tunehub worker`.")
 
 
 def tune(
@@ -143,6 +144,11 @@ def tune(
     server: options.Server = None,
     data_dir: options.DataDir = None,
     python: options.Python = None,
+    ssh: options.Ssh = None,
+    rpc: options.Rpc = None,
+    tracker: options.Tracker = None,
+    key: options.Key = None,
+    cc: options.Cc = None,
     detach: Annotated[
         bool, typer.Option("--detach", help="Print the job's id, and do not wait.")
     ] = False,
@@ -152,7 +158,10 @@ def tune(
 ) -> Job | None:
     """Tune what the input names, and write the log."""
     settings = Settings.load(server=server, data_dir=data_dir)
-    check_options(settings, python, detach)
+    own = local.own_options(
+        {"python": python, "ssh": ssh, "rpc": rpc, "tracker": tracker, "key": key, "cc": cc}
+    )
+    check_options(settings, own, detach)
     descriptor = engine_named(DEFAULT_ENGINE if engine is None else engine)
     output = output or Path(descriptor.default_output)
     if not (detach or job_only):
@@ -171,7 +180,7 @@ def tune(
         again=again,
     )
     submit = partial(_submit, arguments=inputs, shapes=shapes or [])
-    with _submitted(settings, request, python, submit) as (client, job, keep_running):
+    with _submitted(settings, request, own, submit) as (client, job, keep_running):
         if job_only:
             return job if detach else _follow(client, job, keep_running)
         if detach:

@@ -4,6 +4,7 @@ import json
 from collections import Counter
 
 from tunehub_core.build_output import default_key
+from tunehub_core.devices import board_options, is_for_a_board
 from tunehub_core.errors import InputError
 from tunehub_core.operators import Kernel, TemplateCall
 from tunehub_core.operators.backends import fits, why_unfit
@@ -128,6 +129,8 @@ def waiting_reason(job: JobRow, asked: str | None, places: list[Place]) -> str:
     known = "".join(f" {reason}." for reason in sorted({r for r in reasons if r})[:3])
     kind = target.device_kind if target else None
     command = f"tunehub worker --server URL{f' --kind {kind}' if kind else ''}"
+    if target and is_for_a_board(target) and job.engine == DEFAULT_ENGINE:
+        command = f"tunehub worker --server URL {board_options(target)}"
     if job.engine != DEFAULT_ENGINE:
         need, command = f"{need} with {job.engine}", f"{command} --engine {job.engine}"
     return f"a worker for {need}.{known} Start one with `{command}`."

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tunehub_engines.autotvm import candidates, conversions, gpu, planning, preparation, records
 from tunehub_engines.confinement import confined
-from tunehub_engines.protocol import BuiltRecord, EngineCalls, Json, Program, Setup
+from tunehub_engines.protocol import Board, BuiltRecord, EngineCalls, Json, Program, Setup
 
 
 class Calls(EngineCalls):
@@ -32,13 +32,15 @@ class Calls(EngineCalls):
     def build_conversion(self, conversion: Json, target: str, path: str) -> Program:
         return conversions.build(conversion, target, path)
 
-    def extract_model(self, path: str, shapes: Json, target: str) -> Json:
+    def extract_model(self, path: str, shapes: Json, target: str, board: Board | None) -> Json:
         # Imported late, so that a user's own TVM with another ONNX importer still tunes operators.
         from tunehub_engines.autotvm import models
 
-        return confined(lambda: models.extract(self._setup, path, shapes, target))
+        return confined(lambda: models.extract(self._setup, path, shapes, target, board))
 
-    def check_model(self, path: str, shapes: Json, target: str, log: Json) -> Json:
+    def check_model(
+        self, path: str, shapes: Json, target: str, log: Json, board: Board | None
+    ) -> Json:
         from tunehub_engines.autotvm import models
 
-        return confined(lambda: models.check(self._setup, path, shapes, target, log))
+        return confined(lambda: models.check(self._setup, path, shapes, target, log, board))

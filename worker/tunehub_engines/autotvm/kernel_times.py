@@ -34,17 +34,22 @@ def _tensors(graph: Json, values: dict[str, Array], device: Any) -> list[Any]:
     return tensors
 
 
+def calls_of(graph: Json) -> list[tuple[str, list[int]]]:
+    """The function of each call in one run, and the numbers of its tensors."""
+    first, calls = graph["node_row_ptr"], []
+    for number, node in enumerate(graph["nodes"]):
+        if node["op"] != "null" and (name := node["attrs"]["func_name"]) != RESHAPE:
+            inputs = [first[source] + output for source, output, _ in node["inputs"]]
+            calls.append((name, [*inputs, *range(first[number], first[number + 1])]))
+    return calls
+
+
 class KernelTimer:
     def __init__(self, graph: Json, library: Any, values: dict[str, Array], device: Any) -> None:
         """`values` has the model's inputs and its weights."""
-        tensors, first = _tensors(graph, values, device), graph["node_row_ptr"]
-        self._device, self._calls, self.functions = device, [], []
-        for number, node in enumerate(graph["nodes"]):
-            if node["op"] != "null" and (name := node["attrs"]["func_name"]) != RESHAPE:
-                entries = [first[source] + output for source, output, _ in node["inputs"]]
-                entries += range(first[number], first[number + 1])
-                self._calls.append((library[name], [tensors[entry] for entry in entries]))
-                self.functions.append(name)
+        tensors, calls = _tensors(graph, values, device), calls_of(graph)
+        self._device, self.functions = device, [name for name, _ in calls]
+        self._calls = [(library[name], [tensors[n] for n in entries]) for name, entries in calls]
         nothing = tvm.get_global_func("testing.nop")
         empty_calls = [(nothing, arguments) for _, arguments in self._calls]
         self._overhead = np.min([self._lap(empty_calls) for _ in range(3)], axis=0)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import json
-from typing import Any
+from typing import Any, Protocol
 
 import tvm
 from tvm import autotvm, relay
@@ -12,7 +13,7 @@ from tvm.contrib import graph_executor
 
 from tunehub_engines import linking, reference
 from tunehub_engines.autotvm import llvm_faults, templates
-from tunehub_engines.autotvm.kernel_times import KernelTimer
+from tunehub_engines.autotvm.kernel_times import KernelTimer, calls_of
 from tunehub_engines.protocol import Json
 
 
@@ -52,6 +53,27 @@ class _Watch(templates.Watch):
         return tvm.transform.PassContext(opt_level=3, config=config, instruments=[instrument()])
 
 
+class Running(Protocol):
+    """A model that has its inputs on the device, and has run once."""
+
+    def outputs(self) -> list[reference.Array]: ...
+
+    def timer(self, ms: int) -> Any:
+        """A time evaluator of the whole model."""
+
+
+class _RunningHere:
+    def __init__(self, executor: Any, device: Any) -> None:
+        self._executor, self._device = executor, device
+
+    def outputs(self) -> list[reference.Array]:
+        count = self._executor.get_num_outputs()
+        return [self._executor.get_output(number).numpy() for number in range(count)]
+
+    def timer(self, ms: int) -> Any:
+        return self._executor.module.time_evaluator("run", self._device, 1, 1, ms)
+
+
 class Build:
     def __init__(self, module: Any, target: str, log: str, path: str) -> None:
         tvm_target = tvm.target.Target(target)
@@ -64,9 +86,13 @@ class Build:
 
         self._factory = llvm_faults.built(build)
         linking.export(self._factory.get_lib(), path)
-        self._library = tvm.runtime.load_module(path)
+        self._path = path
         self._graph = json.loads(self._factory.get_graph_json())
         self._steps = [node for node in self._graph["nodes"] if node["op"] != "null"]
+
+    @functools.cached_property
+    def _library(self) -> Any:
+        return tvm.runtime.load_module(self._path)
 
     @property
     def dtypes(self) -> list[str]:
@@ -76,23 +102,27 @@ class Build:
     def layout_changes(self) -> int:
         return sum("layout_transform" in step["attrs"]["func_name"] for step in self._steps)
 
-    def start(self, device: Any, inputs: dict[str, reference.Array]) -> Any:
+    def start(self, device: Any, inputs: dict[str, reference.Array]) -> Running:
         executor = graph_executor.create(self._factory.get_graph_json(), self._library, device)
         executor.set_input(**self._factory.get_params())
         for name, values in inputs.items():
             if executor.get_input_index(name) >= 0:  # an input that nothing reads is left out
                 executor.set_input(name, values)
         executor.run()
-        return executor
+        return _RunningHere(executor, device)
 
     def kernel_timer(self, device: Any, inputs: dict[str, reference.Array]) -> KernelTimer:
         values = {**inputs, **self._factory.get_params()}
         return KernelTimer(self._graph, self._library, values, device)
 
+    def _kernel_seconds(self, device: Any, inputs: dict[str, reference.Array]) -> list[float]:
+        return self.kernel_timer(device, inputs).seconds()
+
     def kernels(self, device: Any, inputs: dict[str, reference.Array]) -> list[Json]:
         """Each call of one run: its function, the workload that it is built around, its seconds."""
-        timer = self.kernel_timer(device, inputs)
         return [
             {"function": name, "key": self.watch.workload_of.get(name), "seconds": seconds}
-            for name, seconds in zip(timer.functions, timer.seconds())
+            for (name, _), seconds in zip(
+                calls_of(self._graph), self._kernel_seconds(device, inputs)
+            )
         ]

@@ -12,10 +12,14 @@ from tvm import relay
 
 from tunehub_engines import comparison, onnx_files, onnx_runtime, reference
 from tunehub_engines.autotvm import layout_graph, llvm_faults, onnx_import
+from tunehub_engines.autotvm.board_builds import BoardBuild
 from tunehub_engines.autotvm.model_builds import Build
-from tunehub_engines.protocol import Json, Setup
+from tunehub_engines.protocol import Board, Json, Setup
+from tunehub_engines.runners.remote import boards
+from tunehub_engines.runners.remote.wire import RemoteError
 
 _MOST_OF_THE_TIME = 0.5
+_BOARD_SECONDS = 1800
 _CONVOLUTIONS = [f"conv{rank}d{form}" for rank in (1, 2, 3) for form in ("", "_transpose")]
 _HEAVY = [*_CONVOLUTIONS, "dense", "batch_matmul", "einsum"]
 
@@ -28,8 +32,11 @@ def _random_inputs(module: Any) -> dict[str, reference.Array]:
     }
 
 
-def _outputs(executor: Any) -> list[reference.Array]:
-    return [executor.get_output(n).numpy() for n in range(executor.get_num_outputs())]
+def _device(setup: Setup, board: Board | None) -> Any:
+    """Ask for it after building, as others may be waiting for a board."""
+    if board:
+        return boards.open_session(board, setup.kind, setup.index, _BOARD_SECONDS)
+    return tvm.device(setup.kind, setup.index)
 
 
 def _template_note(module: Any, keys: Iterable[Any], share: float) -> list[str]:
@@ -48,7 +55,7 @@ def _template_note(module: Any, keys: Iterable[Any], share: float) -> list[str]:
     return [found + advice]
 
 
-def extract(setup: Setup, path: str, shapes: Json, target: str) -> Json:
+def extract(setup: Setup, path: str, shapes: Json, target: str, board: Board | None) -> Json:
     """Each workload for which an untuned build warns, and its seconds in one run of the model.
 
     A model that had to be rewritten is left in `{path}.rewritten`.
@@ -58,11 +65,11 @@ def extract(setup: Setup, path: str, shapes: Json, target: str) -> Json:
     if found["rewritten"]:
         Path(f"{path}.rewritten").write_bytes(model.SerializeToString())
     module = onnx_import.read(model, shapes)
-    build = Build(module, target, "", f"{path}.so")
+    build = (BoardBuild if board else Build)(module, target, "", f"{path}.so")
     seconds = dict.fromkeys((workload for workload, _ in build.watch.used), 0.0)
     # A GPU can refuse to launch a fallback, and then tuning is all the more needed.
-    with contextlib.suppress(tvm.TVMError):
-        calls = build.kernels(tvm.device(setup.kind, setup.index), _random_inputs(module))
+    with contextlib.suppress(tvm.TVMError, RemoteError):
+        calls = build.kernels(_device(setup, board), _random_inputs(module))
         for call in (call for call in calls if call["key"]):
             seconds[call["key"]] += call["seconds"]
         share = sum(seconds.values()) / (sum(call["seconds"] for call in calls) or 1)
@@ -73,29 +80,28 @@ def extract(setup: Setup, path: str, shapes: Json, target: str) -> Json:
     return {**found, "extracted": extracted, "build_settings": sorted(llvm_faults.needed)}
 
 
-def check(setup: Setup, path: str, shapes: Json, target: str, log: str) -> Json:
+def check(
+    setup: Setup, path: str, shapes: Json, target: str, log: str, board: Board | None
+) -> Json:
     """Build with the log and without, and compare what the two compute and how long they take."""
-    model, device = onnx_files.parse(path), tvm.device(setup.kind, setup.index)
+    model, new_build = onnx_files.parse(path), BoardBuild if board else Build
     onnx_import.rewrite(model, target)
     module = onnx_import.read(model, shapes)
     # With the log first, because TVM remembers the fallbacks that it has handed out.
-    tuned = Build(module, target, log, f"{path}.tuned.so")
-    untuned = Build(module, target, "", f"{path}.untuned.so")
-    inputs = _random_inputs(module)
+    tuned = new_build(module, target, log, f"{path}.tuned.so")
+    untuned = new_build(module, target, "", f"{path}.untuned.so")
+    inputs, device = _random_inputs(module), _device(setup, board)
     executors = untuned.start(device, inputs), tuned.start(device, inputs)
     half = any("float16" in kind for kind in untuned.dtypes)
     tolerance = comparison.tolerance_for(onnx_files.is_quantized(model), half)
-    results = [_outputs(executor) for executor in executors]
+    results = [executor.outputs() for executor in executors]
 
     def run_untuned(variant: Any) -> list[reference.Array]:
         onnx_import.rewrite(variant, target)
-        build = Build(onnx_import.read(variant, shapes), target, "", f"{path}.nodes.so")
-        return _outputs(build.start(device, inputs))
+        build = new_build(onnx_import.read(variant, shapes), target, "", f"{path}.nodes.so")
+        return build.start(device, inputs).outputs()
 
-    timers = [
-        e.module.time_evaluator("run", device, 1, 1, comparison.turn_ms(setup.kind))
-        for e in executors
-    ]
+    timers = [executor.timer(comparison.turn_ms(setup.kind)) for executor in executors]
     return {
         "warnings": len({workload for workload, config in tuned.watch.used if config.is_fallback}),
         "untuned_warnings": len({workload for workload, _ in untuned.watch.used}),

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from tunehub_engines.confinement import confined
 from tunehub_engines.metaschedule import cuda
-from tunehub_engines.protocol import BuiltRecord, EngineCalls, Json, Program, Refusal, Setup
+from tunehub_engines.protocol import Board, BuiltRecord, EngineCalls, Json, Program, Refusal, Setup
 
 
 class Calls(EngineCalls):
@@ -40,8 +40,10 @@ class Calls(EngineCalls):
         cuda.hide_gpus()
         return self._records.build(operator, key, config, target, fused, path)
 
-    def extract_model(self, path: str, shapes: Json, target: str) -> Json:
+    def extract_model(self, path: str, shapes: Json, target: str, board: Board | None) -> Json:
         return confined(lambda: self._models.extract(self._setup, path, shapes, target))
 
-    def check_model(self, path: str, shapes: Json, target: str, log: Json) -> Json:
+    def check_model(
+        self, path: str, shapes: Json, target: str, log: Json, board: Board | None
+    ) -> Json:
         return confined(lambda: self._models.check(self._setup, path, shapes, target, log))

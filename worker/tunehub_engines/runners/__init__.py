@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from typing import Any, Protocol
+from typing import Any, Iterator, Protocol
 
 from tunehub_engines.reference import Array
 
 
 class Runner(Protocol):
-    @property
-    def device(self) -> Any:
-        """TVM's handle, for timing and for waiting."""
+    device: Any
+    """TVM's handle, for timing and for waiting."""
+    has_offsets: bool = True
+    """Whether a tensor can start elsewhere than its memory does."""
 
     def load(self, library: str) -> Any:
         """A library of this machine, as a TVM module whose functions run on the device."""
@@ -23,3 +24,6 @@ class Runner(Protocol):
 
     def download(self, array: Any) -> Array:
         """A copy on the host."""
+
+    def download_each(self, arrays: list[Any]) -> Iterator[Array]:
+        return map(self.download, arrays)

@@ -27,31 +27,33 @@ def _filled(shape: Any, dtype: str, byte: int) -> Array:
 class _Guarded:
     """A tensor with guard zones on both sides, which show writes that a right answer would hide.
 
-    With no `values` it is poisoned: NaN, or all bits set.
+    With no `values` it is poisoned: NaN, or all bits set. A runner with no offsets gives it only
+    the zone past its end.
     """
 
     def __init__(self, runner: Runner, tensor: Tensor, values: Array | None) -> None:
         self._shape, self._dtype = tensor["shape"], tensor["dtype"]
-        self._runner, self._input = runner, None
+        self._start, self._input = _ZONE_BYTES if runner.has_offsets else 0, None
         # Large finite values: one that is read spoils the result, and one that is added to changes.
         count = _ZONE_BYTES // np.dtype(self._dtype).itemsize
         guard = np.random.default_rng().uniform(64, 127, count).astype(self._dtype).view("uint8")
-        data = np.full(bytes_of(tensor) + 2 * _ZONE_BYTES, 0xFF, "uint8")
-        data[:_ZONE_BYTES] = data[-_ZONE_BYTES:] = self._guard = guard
+        data = np.full(self._start + bytes_of(tensor) + _ZONE_BYTES, 0xFF, "uint8")
+        data[: self._start] = guard[: self._start]
+        data[-_ZONE_BYTES:] = self._guard = guard
         if values is not None:
             self._input = np.ascontiguousarray(values, self._dtype).reshape(-1).view("uint8")
-            data[_ZONE_BYTES:-_ZONE_BYTES] = self._input
-        self._whole, self.tensor = runner.upload_with_view(
-            data, _ZONE_BYTES, self._shape, self._dtype
+            data[self._start : -_ZONE_BYTES] = self._input
+        self.whole, self.tensor = runner.upload_with_view(
+            data, self._start, self._shape, self._dtype
         )
 
-    def read(self) -> Array:
-        """Its values. Refuses the program if that wrote where it should not have."""
-        after, shape = self._runner.download(self._whole), "x".join(map(str, self._shape))
-        for place, zone in (("before", after[:_ZONE_BYTES]), ("past", after[-_ZONE_BYTES:])):
-            if count := np.count_nonzero(zone != self._guard):
+    def read(self, after: Array) -> Array:
+        """Its values, from a copy of the whole. Refuses a program that wrote where it must not."""
+        shape = "x".join(map(str, self._shape))
+        for place, zone in (("before", after[: self._start]), ("past", after[-_ZONE_BYTES:])):
+            if count := np.count_nonzero(zone != self._guard[: zone.size]):
                 raise Refusal(f"it writes out of bounds: {count} bytes {place} a {shape} buffer")
-        body = after[_ZONE_BYTES:-_ZONE_BYTES]
+        body = after[self._start : -_ZONE_BYTES]
         if self._input is not None and not np.array_equal(body, self._input):
             raise Refusal(f"it writes to its {shape} input")
         return body.view(self._dtype).reshape(self._shape)
@@ -72,12 +74,14 @@ def _execute(runner: Runner, program: Program, arrays: list[Any]) -> float:
     Gives the seconds of its timed steps.
     """
     module, seconds = runner.load(program["library"]), 0.0
+    names = {step["function"] for step in program["steps"]} - {RESHAPE}
+    functions = {name: module[name] for name in names}
     for step in program["steps"]:
         *inputs, output = (arrays[number] for number in step["tensors"])
         if step["function"] == RESHAPE:
             output.copyfrom(runner.download(inputs[0]).reshape(output.shape))
             continue
-        function, start = module[step["function"]], time.perf_counter()
+        function, start = functions[step["function"]], time.perf_counter()
         function(*inputs, output)
         runner.device.sync()
         seconds += time.perf_counter() - start if step["timed"] else 0
@@ -107,9 +111,10 @@ def check(runner: Runner, program: Program) -> Checked:
     example, tensors = _example(program), program["tensors"]
     buffers = [_Guarded(runner, tensor, example.inputs.get(tensor["name"])) for tensor in tensors]
     seconds = _execute(runner, program, [buffer.tensor for buffer in buffers])
+    copies = runner.download_each([buffer.whole for buffer in buffers])
     for buffer in buffers[: -len(example.outputs)]:
-        buffer.read()
-    outputs = [buffer.read() for buffer in buffers[-len(example.outputs) :]]
+        buffer.read(next(copies))
+    outputs = [buffer.read(next(copies)) for buffer in buffers[-len(example.outputs) :]]
     allowed = reference.tolerance([tensor["dtype"] for tensor in tensors], example.summed)
     for found, wanted in zip(outputs, example.outputs):
         if not np.isfinite(wanted).all():
@@ -118,7 +123,8 @@ def check(runner: Runner, program: Program) -> Checked:
             found, wanted = np.where(alike, 0, found), np.where(alike, 0, wanted)
         if wrong := reference.mismatch(found, wanted, allowed if found.dtype.kind == "f" else 0):
             raise Refusal(wrong)
-    return Checked(checks=[example.check, "memory"], seconds=seconds)
+    checks = [example.check, "memory"] if runner.has_offsets else [example.check]
+    return Checked(checks=checks, seconds=seconds)
 
 
 def require_output(runner: Runner, function: Any, arguments: list[Any], factors: list[int]) -> None:

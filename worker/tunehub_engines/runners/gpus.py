@@ -53,14 +53,13 @@ def _opencl_is_cpu(device: Any) -> bool:
     return bool(device_type & _CL_DEVICE_TYPE_CPU)
 
 
-def _architecture(kind: str, index: int, device: Any) -> tuple[str, str]:
+def _architecture(kind: str, device: Any, gfx: str) -> tuple[str, str]:
     """Its name, and the start of a target string for it."""
     if kind == "cuda":
         arch = "sm_" + str(device.compute_version).replace(".", "")
         return arch, f"cuda -arch={arch}"
     if kind == "rocm":
-        arch = drivers.rocm_architecture(index)
-        return arch, f"rocm -mcpu={arch}"
+        return gfx, f"rocm -mcpu={gfx}"
     # Never raised: kernels would then differ from those that the user's plain target gives.
     threads = int(device.max_threads_per_block)
     return "", "opencl" if threads >= _DEFAULT_NUM_THREADS else f"opencl -max_num_threads={threads}"
@@ -71,10 +70,16 @@ def describe(kind: str, index: int) -> Description:
         count = next(other for other in itertools.count() if not _exists(kind, other))
         raise drivers.no_device(kind, index, count)
     device = tvm.device(kind, index)
-    arch, target = _architecture(kind, index, device)
+    gfx = drivers.rocm_architecture(index) if kind == "rocm" else ""
+    return description(kind, device, gfx, on_host=kind == "opencl" and _opencl_is_cpu(device))
+
+
+def description(kind: str, device: Any, gfx: str, on_host: bool) -> Description:
+    """`gfx` is a ROCm device's architecture, which TVM cannot tell."""
+    arch, target = _architecture(kind, device, gfx)
     threads, shared = int(device.max_threads_per_block), int(device.max_shared_memory_per_block)
     x, y, z = device.max_thread_dimensions
-    on_host, units = kind == "opencl" and _opencl_is_cpu(device), int(device.multi_processor_count)
+    units = int(device.multi_processor_count)
     return Description(
         # HIP has no name for a card that is newer than its table of names.
         model=" ".join(str(device.device_name).split()) or arch,

@@ -5,6 +5,7 @@ from __future__ import annotations
 import platform
 import re
 from pathlib import Path
+from typing import Iterable
 
 from tvm.target import Target, codegen
 
@@ -12,7 +13,7 @@ from tunehub_engines.protocol import Description
 
 # The instruction sets that LLVM picks from for a kernel. Its other features are tuning hints,
 # or instructions that only an intrinsic asks for.
-_EMITTED = re.compile(
+EMITTED = re.compile(
     r"s?sse\d(\.\d)?|avx2?|avx512(f|cd|bw|dq|vl|er|pf|vnni|bf16|fp16|vbmi2?)|avxvnni|avx10.*"
     r"|fma4?|f16c|xop|tbm|bmi2?|amx-(tile|int8|bf16)|egpr"
     r"|neon|sve2?|sme2?|dotprod|fullfp16|i8mm|bf16"
@@ -25,7 +26,7 @@ _LINUX_NAMES = {
     "fullfp16": "asimdhp",
 }
 # No core does more than this, with matrix units and int8.
-_PEAK_FLOPS_PER_THREAD = 2e13
+PEAK_FLOPS_PER_THREAD = 2e13
 
 
 def _cpuinfo(*names: str) -> str:
@@ -39,6 +40,11 @@ def _plain(feature: str) -> str:
     return re.sub(r"[-_.]", "", _LINUX_NAMES.get(feature, feature))
 
 
+def is_among(feature: str, flags: Iterable[str]) -> bool:
+    """Whether Linux's flags name one of LLVM's features."""
+    return _plain(feature) in map(_plain, flags)
+
+
 def describe(threads: int) -> Description:
     name, triple = str(codegen.llvm_get_system_cpu()), str(codegen.llvm_get_system_triple())
 
@@ -49,11 +55,11 @@ def describe(threads: int) -> Description:
         return {str(feature) for feature in codegen.llvm_get_cpu_features(target(cpu))}
 
     # A virtual machine can hide what the CPU's model has, so Linux has the last word.
-    flags = {_plain(flag) for flag in _cpuinfo("flags", "Features").split()}
+    flags = _cpuinfo("flags", "Features").split()
     own = features_of(name)
-    hidden = {f for f in own if flags and _EMITTED.fullmatch(f) and _plain(f) not in flags}
+    hidden = {f for f in own if flags and EMITTED.fullmatch(f) and not is_among(f, flags)}
     needs = {
-        str(cpu): {f for f in features_of(str(cpu)) if _EMITTED.fullmatch(f)}
+        str(cpu): {f for f in features_of(str(cpu)) if EMITTED.fullmatch(f)}
         for cpu in codegen.llvm_get_cpu_archlist(target(name))
     }
     runnable = sorted(cpu for cpu in needs if needs[cpu] <= own - hidden)
@@ -63,7 +69,7 @@ def describe(threads: int) -> Description:
         model=_cpuinfo("model name") or name,
         arch=best,
         target=f"llvm -mcpu={best}",
-        peak_flops=_PEAK_FLOPS_PER_THREAD * threads,
+        peak_flops=PEAK_FLOPS_PER_THREAD * threads,
         on_host=True,
         units=threads,
         limits={},

@@ -7,10 +7,11 @@ from typing import Any
 import tvm
 
 from tunehub_engines.reference import Array
+from tunehub_engines.runners import Runner
 from tunehub_engines.runners.offsets import on_device, view_at
 
 
-class LocalRunner:
+class LocalRunner(Runner):
     def __init__(self, kind: str, index: int) -> None:
         self.device = tvm.device(kind, index)
 

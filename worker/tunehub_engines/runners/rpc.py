@@ -20,6 +20,7 @@ from tvm.rpc import server
 from tunehub_engines.lifetime import die_with_parent
 from tunehub_engines.protocol import DeviceFault, cause_of
 from tunehub_engines.reference import Array
+from tunehub_engines.runners import Runner
 from tunehub_engines.runners.local import LocalRunner
 
 _LOOPBACK = "127.0.0.1"
@@ -85,7 +86,7 @@ def start_server(local: LocalRunner, folder: str) -> tuple[int, str]:
     return port, key
 
 
-class RpcRunner:
+class RpcRunner(Runner):
     """The server shares this machine's disk, so a library is loaded from where it lies."""
 
     def __init__(self, port: int, key: str, folder: str, kind: str, index: int) -> None:

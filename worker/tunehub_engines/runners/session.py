@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import functools
-
 import numpy as np
 import tvm
 
-from tunehub_engines.protocol import Checked, Description, Program, Setup
+from tunehub_engines.protocol import Address, Board, Checked, Description, Program, Setup
 from tunehub_engines.runners import Runner, checks, gpus, host_cpu, rpc
 from tunehub_engines.runners.local import LocalRunner
+from tunehub_engines.runners.remote import boards
+from tunehub_engines.runners.remote.timing import RemoteTimer
 from tunehub_engines.runners.timing import Timer
 
 
@@ -20,11 +20,7 @@ class Session:
         self._kind, self._index = setup.kind, setup.index
         self._local = LocalRunner(setup.kind, setup.index)
         self._runner: Runner = self._local
-        self._on_host = setup.kind == "cpu"
-
-    @functools.cached_property
-    def _timer(self) -> Timer:
-        return Timer(self._runner, self._kind, self._on_host)
+        self._timer = Timer(self._runner, setup.kind, on_host=setup.kind == "cpu")
 
     def version(self) -> str:
         return str(tvm.__version__)
@@ -39,12 +35,19 @@ class Session:
 
     def connect(self, port: int, key: str, folder: str, on_host: bool) -> None:
         self._runner = rpc.RpcRunner(port, key, folder, self._kind, self._index)
-        self._on_host = on_host
+        self._timer = Timer(self._runner, self._kind, on_host)
         # Starting a driver can take many seconds, which no candidate's time limit allows for.
         self._runner.upload(np.zeros(1, "uint8"))
 
-    def measure(self, program: Program, best: float | None) -> float:
-        return self._timer.measure(program, best)
+    def survey(self, address: Address, machine: str, mcpu: str, threads: int) -> Board:
+        return boards.survey(address, self._kind, self._index, machine, mcpu, threads)
+
+    def connect_to_board(self, board: Board, seconds: float) -> None:
+        self._runner = boards.open_session(board, self._kind, self._index, seconds)
+        self._timer = RemoteTimer(self._runner, self._kind)
+
+    def measure(self, program: Program, best: float | None, upcoming: list[Program]) -> float:
+        return self._timer.measure(program, best, upcoming)
 
     def race(self, programs: list[Program], rough: list[float]) -> list[float]:
         return self._timer.race(programs, rough)

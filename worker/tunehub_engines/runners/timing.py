@@ -7,15 +7,15 @@ import math
 import statistics
 import time
 from dataclasses import dataclass
-from typing import Any, List, Tuple
+from typing import Any, Iterable, List, Sequence, Tuple
 
 import numpy as np
 
 from tunehub_engines.protocol import LONG_RUN_SECONDS, Program, Step, Tensor
-from tunehub_engines.reference import harmless_values
+from tunehub_engines.reference import Array, harmless_values
 from tunehub_engines.runners import Runner, checks
 
-_Calls = List[Tuple[Any, Step, List[Any]]]
+Calls = List[Tuple[Any, Step, List[Any]]]
 """Each step that is timed, with its module and its arguments."""
 
 _CLEARLY_SLOW = 2.5
@@ -33,7 +33,7 @@ _IDLE_SECONDS = 0.05
 
 
 @dataclass(frozen=True)
-class _Milliseconds:
+class Milliseconds:
     """How long one repeat of a timing lasts, at least."""
 
     warm_up: int
@@ -42,9 +42,9 @@ class _Milliseconds:
     lap: int
 
 
-_ON_HOST = _Milliseconds(warm_up=0, quick=1, close=3, lap=3)
+_ON_HOST = Milliseconds(warm_up=0, quick=1, close=3, lap=3)
 # TVM's tutorials time a GPU for 150 ms, and give its clocks 300 ms to rise.
-_ON_GPU = _Milliseconds(warm_up=300, quick=5, close=50, lap=25)
+_ON_GPU = Milliseconds(warm_up=300, quick=5, close=50, lap=25)
 
 
 class Timer:
@@ -56,17 +56,20 @@ class Timer:
         self._buffers: dict[tuple[int, int, str], Any] = {}
         self._last_used = -math.inf
 
+    def _values(self, position: int, size: int, dtype: str) -> Array:
+        # Made on the host: TVM's own random fill can crash on GPU memory.
+        return harmless_values(np.random.default_rng(position), (size,), dtype)
+
     def _argument(self, position: int, tensor: Tensor) -> Any:
         # Configs pack the same tensor into different shapes, so one flat buffer serves them all.
         size, dtype = math.prod(tensor["shape"]), tensor["dtype"]
         if (position, size, dtype) not in self._buffers:
-            # Made on the host: TVM's own random fill can crash on GPU memory.
-            values = harmless_values(np.random.default_rng(position), (size,), dtype)
+            values = self._values(position, size, dtype)
             self._buffers[position, size, dtype] = self._runner.upload(values)
         # TVM has no public way to reshape an array. This one is in both of the pinned versions.
         return self._buffers[position, size, dtype]._create_view(tensor["shape"])
 
-    def _load(self, program: Program) -> _Calls:
+    def _load(self, program: Program) -> Calls:
         module, tensors = self._runner.load(program["library"]), program["tensors"]
         return [
             (
@@ -78,7 +81,7 @@ class Timer:
             if step["timed"]
         ]
 
-    def _time(self, calls: _Calls, repeat: int, ms: int) -> float:
+    def _time(self, calls: Calls, repeat: int, ms: int) -> float:
         device = self._runner.device
         # Disturbances only ever add time, so the least of the repeats is the steadiest figure.
         seconds: float = sum(
@@ -88,13 +91,13 @@ class Timer:
         self._last_used = time.monotonic()
         return seconds
 
-    def _warm_up(self, calls: _Calls) -> float:
+    def _warm_up(self, calls: Calls) -> float:
         """Gives a rough time, or 0 if the device was warm already."""
         if not self._ms.warm_up or time.monotonic() - self._last_used < _IDLE_SECONDS:
             return 0
         return self._time(calls, repeat=1, ms=self._ms.warm_up)
 
-    def _run_once(self, calls: _Calls) -> float:
+    def _run_once(self, calls: Calls) -> float:
         """Only for a CPU. A GPU's first run also loads or compiles the kernel."""
         functions = [(module[step["function"]], arguments) for module, step, arguments in calls]
         start = time.perf_counter()
@@ -102,7 +105,7 @@ class Timer:
             function(*arguments)
         return time.perf_counter() - start
 
-    def _time_if_long_or_slow(self, calls: _Calls, best: float | None) -> float | None:
+    def _time_if_long_or_slow(self, calls: Calls, best: float | None) -> float | None:
         once = self._run_once(calls)
         # What may be the best gets a second run, in which its own buffers are no longer new.
         if LONG_RUN_SECONDS < once < _CLOSE * (best or math.inf):
@@ -114,7 +117,9 @@ class Timer:
         # On a busy machine the round trip alone can take that long, so ask the device.
         return once if once > _LONGEST_DELAY else self._time(calls, repeat=1, ms=0)
 
-    def measure(self, program: Program, best: float | None) -> float:
+    def measure(
+        self, program: Program, best: float | None, upcoming: Sequence[Program] = ()
+    ) -> float:
         calls = self._load(program)
         if self._is_cpu and (settled := self._time_if_long_or_slow(calls, best)):
             return settled
@@ -130,10 +135,14 @@ class Timer:
             )
         return seconds
 
-    def _lap(self, calls: _Calls, last: float) -> float:
+    def _lap(self, calls: Calls, last: float) -> float:
         if self._is_cpu and last > _SINGLE_RUN and (once := self._run_once(calls)) > _SINGLE_RUN:
             return once
         return self._time(calls, 1 if last > LONG_RUN_SECONDS else 2, self._ms.lap)
+
+    def _laps(self, laps: Iterable[tuple[Calls, float]]) -> list[float]:
+        """Each comes with the seconds that it took last."""
+        return [self._lap(calls, last) for calls, last in laps]
 
     def race(self, programs: list[Program], rough: list[float]) -> list[float]:
         """Time programs in turns, so that noise hits all alike. Long ones get fewer turns.
@@ -146,7 +155,7 @@ class Timer:
             self._warm_up(load(len(programs) - 1))
         # One delay can make a short kernel look long, but hardly all of them.
         are_long = self._is_cpu and min(rough) > LONG_RUN_SECONDS
-        times = [*rough] if are_long else [self._lap(load(n), t) for n, t in enumerate(rough)]
+        times = [*rough] if are_long else self._laps((load(n), t) for n, t in enumerate(rough))
         factor = _OUT_OF_A_LONG_RACE if are_long else _OUT_OF_THE_RACE
         bound = max(factor * min(times), _SINGLE_RUN)
         racing = [number for number, seconds in enumerate(times) if seconds <= bound]
@@ -154,7 +163,8 @@ class Timer:
             return times
         laps = [[times[number] for number in racing]]
         turns = min(max(int(_RACE_SECONDS / sum(laps[0])), _FEWEST_TURNS), _MOST_TURNS)
-        laps += [[self._lap(load(n), times[n]) for n in racing] for _ in range(turns - 1)]
+        later = self._laps((load(n), times[n]) for n in racing * (turns - 1))
+        laps += [later[start : start + len(racing)] for start in range(0, len(later), len(racing))]
         first = statistics.median(lap[0] for lap in laps)
         for place, number in enumerate(racing):
             times[number] = first * statistics.median(lap[place] / lap[0] for lap in laps)

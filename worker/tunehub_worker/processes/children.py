@@ -49,7 +49,7 @@ class DeviceFailed(ChildError):
     """The device or its machine failed, and the program is not to blame."""
 
 
-_ERRORS = {"refused": Refused, "device": DeviceFailed, "failed": ChildError}
+_ERRORS = {"refused": Refused, "device": DeviceFailed, "crashed": Crashed, "failed": ChildError}
 
 
 class Child:

@@ -45,12 +45,15 @@ class Engine:
         index: int,
         variables: dict[str, str],
         watchdog: Watchdog,
+        linker: list[str] | None = None,
     ) -> None:
         self.name, self.watchdog = name or "", watchdog
         """With None it is whichever the toolchain has, which is known after the first call."""
         self.toolchain = toolchain
         addons = toolchain.addons and str(toolchain.addons)
-        setup = json.dumps({"engine": name, "kind": kind, "index": index, "addons": addons})
+        setup = json.dumps(
+            {"engine": name, "kind": kind, "index": index, "addons": addons, "linker": linker}
+        )
         main = Path(tunehub_engines.__file__).with_name("__main__.py")
         self.command = [str(toolchain.python), str(main), setup]
         self.environment = toolchain.environment() | variables

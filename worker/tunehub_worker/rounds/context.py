@@ -34,7 +34,7 @@ class Context:
 
     @property
     def target(self) -> str:
-        return hardware.build_target(self.runner.device, self.round.task.target)
+        return self.runner.build_target(self.round.task.target)
 
     @property
     def builders(self) -> int:

@@ -5,7 +5,6 @@ from pathlib import Path
 
 from tunehub_core.rounds import ImportRound, RoundResult
 from tunehub_engines.protocol import EngineCalls, Program
-from tunehub_worker import hardware
 from tunehub_worker.processes.children import ChildError, Crashed, Refused, TimedOut
 from tunehub_worker.processes.engine import PATIENT_SECONDS
 from tunehub_worker.runner import Runner
@@ -20,7 +19,7 @@ def _build(spec: ImportRound, runner: Runner, path: Path, with_record: bool) -> 
         operator=spec.operator.model_dump(),
         key=spec.key if with_record else None,
         config=spec.config if with_record else None,
-        target=hardware.build_target(runner.device, spec.target),
+        target=runner.build_target(spec.target),
         fused=False,
         path=str(path),
     )["program"]

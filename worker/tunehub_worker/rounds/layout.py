@@ -18,7 +18,7 @@ def run(spec: LayoutRound, runner: Runner, watchdog: Watchdog) -> RoundResult:
         watchdog.feed()
         layers[layer.id] = Layer(layer.templates, layer.trials, machine)
     with tempfile.TemporaryDirectory() as folder:
-        target = hardware.build_target(runner.device, spec.target)
+        target = runner.build_target(spec.target)
         conversions = Conversions(spec.conversions, runner, target, Path(folder))
         wishes = Pass(spec, layers, conversions).wishes()
     return RoundResult(wishes=wishes, conversions=conversions.measured)

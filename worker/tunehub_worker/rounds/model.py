@@ -8,12 +8,12 @@ from tunehub_core import limits
 from tunehub_core.input_shapes import Shapes
 from tunehub_core.rounds import ModelRound, RoundResult
 from tunehub_engines.protocol import EngineCalls
-from tunehub_worker import hardware
 from tunehub_worker.link import Link
 from tunehub_worker.processes.children import (
     Child,
     ChildError,
     Crashed,
+    DeviceFailed,
     Refused,
     TimedOut,
     wait_for_any,
@@ -38,6 +38,8 @@ def _answer(child: Child, watchdog: Watchdog) -> Any:
 
 
 def _explained(error: ChildError) -> ChildError:
+    if isinstance(error, DeviceFailed):
+        return error
     if isinstance(error, Crashed):
         return Crashed(f"While TVM built it, {error}. The worker may be out of memory.")
     advice = (
@@ -64,15 +66,25 @@ def run(spec: ModelRound, runner: Runner, link: Link, watchdog: Watchdog) -> Rou
         if not link.fetch_model(spec.id, path):
             raise Stopped
         runner.prove()  # or a busy device would give every workload the same share of the budget
-        target = hardware.build_target(runner.device, spec.target)
+        target = runner.build_target(spec.target)
 
         def ask(shapes: Shapes) -> Any:
             """In a new process, as TVM remembers the fallbacks that it has handed out."""
             child, limit = runner.engine.fork(), limits.MODEL_ROUND_SECONDS
             if spec.kind == "extract":
-                child.send(limit, EngineCalls.extract_model, str(path), shapes, target)
+                child.send(
+                    limit, EngineCalls.extract_model, str(path), shapes, target, runner.board
+                )
             else:
-                child.send(limit, EngineCalls.check_model, str(path), shapes, target, spec.log)
+                child.send(
+                    limit,
+                    EngineCalls.check_model,
+                    str(path),
+                    shapes,
+                    target,
+                    spec.log,
+                    runner.board,
+                )
             return _answer(child, watchdog)
 
         try:

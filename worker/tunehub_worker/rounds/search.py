@@ -31,7 +31,8 @@ _UPLOADED_BYTES_A_SECOND = 3e7
 _SLOW_FLOPS = 1e9  # stands in for the best until there is one
 # Beside that: loading the library and, on a GPU, making a context and compiling in the driver.
 _RUN_SECONDS = {"cpu": 3.0, "cuda": 15.0, "rocm": 15.0, "opencl": 30.0}
-_BUILD_SECONDS = {"cpu": 10.0, "cuda": 40.0, "rocm": 40.0, "opencl": 40.0}
+# x86's templates compile several times as fast as those for GPUs, or as Arm's winograd.
+_QUICK_BUILD_SECONDS, _BUILD_SECONDS = 10.0, 40.0
 _SMALLEST_BATCH = 3
 # However short the time, so many configs other than the fallback are tried.
 _FEWEST_CHALLENGERS = 2
@@ -149,7 +150,10 @@ class _Search:
 
     def _start_build(self, candidate: Candidate) -> None:
         builder = self._idle.pop() if self._idle else self._context.fork()
-        limit = self._context.settings.build_timeout or _BUILD_SECONDS[self._runner.device.kind]
+        is_quick = self._runner.device.kind == "cpu" and not self._runner.board
+        limit = self._context.settings.build_timeout or (
+            _QUICK_BUILD_SECONDS if is_quick else _BUILD_SECONDS
+        )
         # TVM would build the fallback however long it took.
         builder.send(
             self._context.patience if candidate == self._fallback else limit,
@@ -199,10 +203,11 @@ class _Search:
     def _measure(self, candidate: Candidate, program: Program) -> None:
         best, limit = self._best(), self._run_limit(candidate, program)
         flop = self._templates[candidate.template].flop
+        upcoming = [built for _, built in self._built] if self._runner.board else []
         try:
             # Nothing may compile on the cores that are being timed.
             with paused(self._busy() if self._runner.description["on_host"] else []):
-                seconds = self._runner.measure(program, best, limit)
+                seconds = self._runner.measure(program, best, limit, upcoming)
         except Refused as error:
             self._post(candidate, "too_fast", error=error)
             return

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tunehub_worker.search.hints import x86
+from tunehub_worker.search.hints import arm, x86
 from tunehub_worker.search.hints.base import Hints, Sizes
 from tunehub_worker.search.hints.gpu import gpu_tiles
 from tunehub_worker.search.hints.sketches import cpu_sketch, gpu_sketch
@@ -17,7 +17,7 @@ from tunehub_worker.search.messages import Hardware
 
 __all__ = ["Hints", "NoHints", "has_cpu_hints", "hints_for"]
 
-_CPU_RULES = x86.RULES
+_CPU_RULES = x86.RULES | arm.RULES
 
 
 class NoHints(UserWarning):

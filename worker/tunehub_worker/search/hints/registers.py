@@ -10,6 +10,8 @@ from tunehub_worker.search.space import Values
 
 # Independent multiply-adds that keep two pipelines of four cycles full.
 FMAS_IN_FLIGHT = 8
+# LLVM's time grows faster than the unrolled loop body, and such bodies are never the fastest.
+MOST_UNROLLED = 600
 
 
 def lanes_of(key: list[Any], hardware: Hardware) -> int:

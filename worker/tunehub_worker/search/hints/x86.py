@@ -8,14 +8,13 @@ from tunehub_core.keys import tensors_of
 from tunehub_worker.search.hints.base import Hints, Rule, Sizes
 from tunehub_worker.search.hints.registers import (
     FMAS_IN_FLIGHT,
+    MOST_UNROLLED,
     lanes_of,
     register_tile,
     vectors_of,
 )
 from tunehub_worker.search.messages import Hardware
 
-# LLVM's time grows faster than the unrolled loop body, and such bodies are never the fastest.
-_MOST_UNROLLED = 600
 _MOST_PARTIAL_SUMS = 8192
 
 
@@ -79,7 +78,7 @@ def _dense_pack(sizes: Sizes, key: list[Any], hardware: Hardware) -> Hints:
     split = np.where((inner == 1) | (rows % inner == 0) | (inner > rows), 0, -0.3)
     speed = tile.speed + split - 0.03 * np.log2(depth)
     return Hints(
-        speed, tile.viable & (unrolled <= _MOST_UNROLLED), tile.derived | {"unrolled": unrolled}
+        speed, tile.viable & (unrolled <= MOST_UNROLLED), tile.derived | {"unrolled": unrolled}
     )
 
 
@@ -88,7 +87,7 @@ def _dense_nopack(sizes: Sizes, key: list[Any], hardware: Hardware) -> Hints:
     tile = register_tile(outputs, width, key, hardware)
     # Each output ends with a scalar sum over the lanes, unrolled.
     summing = -np.log1p(width / sizes["tile_k"][:, 0] / 4)
-    viable = tile.viable & (outputs * width <= 4 * _MOST_UNROLLED)
+    viable = tile.viable & (outputs * width <= 4 * MOST_UNROLLED)
     return Hints(tile.speed + summing, viable, tile.derived | {"summing": summing})
 
 

@@ -1,0 +1,221 @@
+"""The client's side of tvm.rpc's protocol, as TVM 0.8 to 0.19 speak it.
+
+TVM's own client waits for the answer to every request, and makes a dozen for one candidate. This
+one sends requests together, and waits only when an answer is needed.
+"""
+
+from __future__ import annotations
+
+import enum
+import io
+import struct
+from typing import IO, Any, Callable, Iterator, NamedTuple
+
+from tunehub_engines.protocol import DeviceFault
+
+_VERSION = b"0.8.0"
+# All requests are written before any answer is read, so the answers must fit into a pipe.
+_MOST_UNANSWERED = 400
+
+
+class Code(enum.IntEnum):
+    """TVM's `RPCCode`."""
+
+    START = 2
+    CALL = 3
+    EXCEPTION = 5
+    READ = 6
+    WRITE = 7
+    DATA = 8
+    FIND_FUNCTION = 9
+    ATTRIBUTE = 12
+    ALLOCATE = 13
+    FREE = 14
+    SYNC = 15
+    COPY = 16
+
+
+class Type(enum.IntEnum):
+    """TVM's `TVMArgTypeCode`."""
+
+    INTEGER = 0
+    POINTER = 3
+    NONE = 4
+    DTYPE = 5
+    DEVICE = 6
+    TENSOR = 7
+    MODULE = 9
+    FUNCTION = 10
+    TEXT = 11
+    BYTES = 12
+    ARRAY = 13
+    BOOLEAN = 15
+
+
+class Word(NamedTuple):
+    """An argument of eight bytes that is no plain number."""
+
+    type: Type
+    value: int
+
+
+class View(NamedTuple):
+    """A `DLTensor` in the server's memory."""
+
+    address: int
+    device: int
+    dtype: bytes
+    shape: tuple[int, ...]
+    offset: int = 0
+
+    def encoded(self) -> bytes:
+        rank = len(self.shape)
+        fields = (self.address, self.device, rank, self.dtype, *self.shape, self.offset)
+        return struct.pack(f"<QQi4s{rank}qQ", *fields)
+
+
+class RemoteError(RuntimeError):
+    """The server ran a request, and that failed."""
+
+
+def _sized(data: bytes) -> bytes:
+    return struct.pack("<Q", len(data)) + data
+
+
+def _encoded(value: Any) -> tuple[Type, bytes]:
+    if value is None:
+        return Type.NONE, b""
+    if isinstance(value, Word):
+        return value.type, struct.pack("<Q", value.value)
+    if isinstance(value, View):
+        return Type.TENSOR, value.encoded()
+    if isinstance(value, str):
+        return Type.TEXT, _sized(value.encode())
+    if isinstance(value, (bytes, bytearray)):
+        return Type.BYTES, _sized(bytes(value))
+    return Type.INTEGER, struct.pack("<q", value)
+
+
+def _sequence(values: tuple[Any, ...]) -> bytes:
+    encoded = [_encoded(value) for value in values]
+    types = struct.pack(f"<i{len(values)}i", len(values), *(type_ for type_, _ in encoded))
+    return b"".join([types, *(data for _, data in encoded)])
+
+
+def _values(body: bytes) -> list[Any]:
+    stream = io.BytesIO(body)
+
+    def take(form: str) -> tuple[Any, ...]:
+        return struct.unpack(f"<{form}", stream.read(struct.calcsize(f"<{form}")))
+
+    def value(type_: int) -> Any:
+        if type_ == Type.NONE:
+            return None
+        if type_ in (Type.TEXT, Type.BYTES):
+            data = stream.read(*take("Q"))
+            return data.decode(errors="replace") if type_ == Type.TEXT else data
+        if type_ == Type.TENSOR:
+            address, device, rank, dtype = take("QQi4s")
+            return View(address, device, dtype, take(f"{rank}q"), *take("Q"))
+        return take("q" if type_ in (Type.INTEGER, Type.BOOLEAN) else "Q")[0]
+
+    return [value(type_) for type_ in take(f"{take('i')[0]}i")]
+
+
+def _result(values: list[Any]) -> Any:
+    """A function's answer names the type of its result first."""
+    if len(values) > 1 and values[0] in (Type.MODULE, Type.FUNCTION):
+        return Word(Type(values[0]), values[1])
+    return values[1] if len(values) > 1 else values[0]
+
+
+class Answer:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self.has_come = False
+        self.value: Any = None
+
+    def get(self) -> Any:
+        if not self.has_come:
+            self._connection.wait()
+        if isinstance(self.value, Exception):
+            raise self.value
+        return self.value
+
+
+class Connection:
+    """Between two waits nothing is under way, so the server takes a hang-up then as a clean end."""
+
+    def __init__(
+        self,
+        reader: IO[bytes],
+        writer: IO[bytes],
+        lost: Callable[[], Exception],
+        greeting: bytes = b"",
+    ) -> None:
+        """`lost` gives the error for an end of the link. Answers follow the `greeting` line."""
+        self._greeting = greeting
+        self._errand: Iterator[None] = iter(())
+        self._reader, self._writer, self._lost = reader, writer, lost
+        self._unsent: list[bytes] = []
+        self._unanswered: list[Answer] = []
+        self._request(Code.START, _sized(_VERSION), _sequence(()))
+
+    def _request(self, code: Code, *parts: bytes) -> Answer:
+        if len(self._unanswered) >= _MOST_UNANSWERED:
+            self.wait()
+        self._unsent += [struct.pack("<Qi", 4 + sum(map(len, parts)), code), *parts]
+        self._unanswered.append(Answer(self))
+        return self._unanswered[-1]
+
+    def ask(self, code: Code, *arguments: Any) -> Answer:
+        return self._request(code, _sequence(arguments))
+
+    def call(self, function: int, *arguments: Any) -> Answer:
+        return self._request(Code.CALL, struct.pack("<Q", function), _sequence(arguments))
+
+    def write(self, view: View, data: bytes) -> Answer:
+        return self._request(Code.WRITE, view.encoded(), struct.pack("<Q", len(data)), data)
+
+    def read(self, view: View, size: int) -> Answer:
+        return self._request(Code.READ, view.encoded(), struct.pack("<Q", size))
+
+    def _receive(self, size: int) -> bytes:
+        if len(data := self._reader.read(size)) < size:
+            raise EOFError
+        return data
+
+    def _next_value(self) -> Any:
+        size, code = struct.unpack("<Qi", self._receive(12))
+        body = self._receive(size - 4)
+        if code == Code.DATA:
+            return body
+        if code != Code.EXCEPTION:
+            return _result(_values(body))
+        (text,) = _values(body)
+        if text.startswith("RPCSessionTimeoutError"):
+            raise DeviceFault("the server ended the session, whose time was up")
+        return RemoteError(text)
+
+    def wait(self) -> None:
+        """Send all requests and read all answers. Raises the first error among them."""
+        answers, self._unanswered = self._unanswered, []
+        unsent, self._unsent = self._unsent, []
+        try:
+            self._writer.writelines(unsent)
+            self._writer.flush()
+            if self._greeting and self._greeting not in self._reader:
+                raise EOFError
+            self._greeting = b""
+            for answer in answers:
+                answer.value, answer.has_come = self._next_value(), True
+        except (OSError, EOFError):
+            raise self._lost() from None
+        for answer in answers:
+            answer.get()
+        next(self._errand, None)
+
+    def on_the_way(self, errand: Iterator[None]) -> None:
+        """Its requests go with others. It yields where it needs their answers."""
+        self._errand = errand
+        next(errand)
