@@ -1,0 +1,89 @@
+"""Boards behind TVM's own RPC servers and tracker."""
+
+import json
+
+import pytest
+
+from tests.boards.emulated import PI_4, STEADY, free_port
+from tests.boards.test_ssh import REPORT, TARGET
+from tests.support.processes import until
+
+
+def test_two_boards_share_a_task_and_one_is_killed_halfway(cluster, tvm_server, cross_build):
+    tracker = tvm_server("tracker")
+    boards = [tvm_server(key="pi", tracker=tracker, model=PI_4) for _ in range(2)]
+    cluster.start_server()
+    for _ in boards:
+        cluster.start_worker("--tracker", tracker.address, "--key", "pi", "--threads", 1, **STEADY)
+    assert len(cluster.client.devices()) == 1
+    shared = cluster.client.submit(["conv2d:1x8x16x16,16x8x1x1"], target=TARGET, trials=40)
+
+    until(lambda: cluster.client.job(shared.id).workloads[0].trials >= 4)
+    until(lambda: all(board.sessions() for board in boards))
+    boards[0].close()
+
+    shared = cluster.client.wait(shared.id, timeout=400)
+    assert (shared.state, shared.workloads[0].failures) == ("succeeded", {})
+    assert shared.workloads[0].trials == 40
+    cluster.workers[0].terminate()
+    text = REPORT.read_text() + cross_build(TARGET)
+    done = cluster.run("tune", "-", "--trials", 3, "-o", "pi.log", stdin=text.encode())
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "Cannot find" not in cross_build(TARGET, cluster.folder / "pi.log")
+    until(lambda: not boards[1].sessions(), 20)
+
+
+def test_an_opencl_device_behind_a_server_claims_only_the_checks_that_it_had(cluster, tvm_server):
+    server = tvm_server(gpu="opencl")
+    options = ["--rpc", server.address, "--target", "opencl", "--trials", 3, "--json"]
+
+    done = cluster.run("tune", "dense:4x32,16x32", *options, **STEADY)
+
+    assert done.returncode == 0, done.stdout + done.stderr
+    (workload,) = json.loads(done.stdout)["workloads"]
+    assert workload["device"].startswith("opencl-")
+    assert "reference" in workload["checks"]
+    assert "memory" not in workload["checks"]
+
+
+def test_an_unchanged_server_is_used_for_its_cpu(cluster, tvm_server):
+    server = tvm_server(key="lab")
+
+    done = cluster.run("doctor", "--rpc", server.address, "--key", "lab", "--json", **STEADY)
+
+    found = json.loads(done.stdout)
+    assert found["runs"], found["problems"]
+    assert found["target"].startswith("llvm -mcpu=x86-64-v")
+
+
+@pytest.fixture(scope="module")
+def lab(tvm_server):
+    tracker = tvm_server("tracker")
+    server = tvm_server(key="pi", tracker=tracker)
+    return {
+        "tracker": tracker.address,
+        "server": server.address,
+        "nobody": f"127.0.0.1:{free_port()}",
+    }
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ("--tracker {tracker} --key py", "Its keys: pi"),
+        ("--rpc {server} --key py", "does not have the key 'py'"),
+        ("--rpc {nobody}", "Connection refused"),
+        ("--rpc {tracker}", "--tracker"),
+        ("--tracker {server} --key pi", "--rpc"),
+        ("--rpc 127.0.0.1", "is no HOST:PORT"),
+        ("--tracker {tracker}", "needs --key"),
+        ("--ssh board --rpc {server}", "only one of"),
+        ("--ssh board --target cuda", "only a board's CPU"),
+        ("--key pi", "is for a board"),
+    ],
+)
+def test_a_wrong_address_is_told_its_cause(cluster, lab, options, words):
+    done = cluster.run("doctor", *options.format(**lab).split())
+
+    assert done.returncode
+    assert words in " ".join((done.stdout + done.stderr).split())
