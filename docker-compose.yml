@@ -1,5 +1,5 @@
-# Redis, the server and a CPU worker. `--profile cuda` and `--profile rocm` add GPU workers.
-# docs/cluster.md describes the variables.
+# Redis, the server and a CPU worker. `--profile cuda` and `--profile rocm` add GPU workers,
+# and `--profile board` one for a board. docs/cluster.md describes the variables.
 name: tunehub
 
 x-build: &build
@@ -24,7 +24,7 @@ x-worker: &worker
   <<: *service
   depends_on:
     server: {condition: service_healthy}
-  environment:
+  environment: &worker-environment
     # Not taken from TUNEHUB_SERVER, which a user's shell sets to an address outside the cluster.
     TUNEHUB_SERVER: ${TUNEHUB_JOIN:-http://server:8000}
     TUNEHUB_WORKER_TOKEN: ${TUNEHUB_JOIN_TOKEN:-}
@@ -80,6 +80,18 @@ services:
     devices: [/dev/kfd, /dev/dri]
     # The number of the host's group that owns /dev/kfd. A name would be looked up in the image.
     group_add: ["${TUNEHUB_ROCM_GID:-44}"]
+
+  worker-board:
+    <<: *worker
+    profiles: [board]
+    build: {<<: *build, target: board-worker, args: {<<: *build-args, KIND: cpu}}
+    environment:
+      <<: *worker-environment
+      TUNEHUB_SSH: ${TUNEHUB_BOARD:-board}
+    volumes:
+      - worker-token:/secrets/workers:ro
+      # The container's home is /tmp.
+      - ${TUNEHUB_BOARD_KEYS:-./board-ssh}:/tmp/.ssh:ro
 
 # A secret has a volume for each set of readers. The users' token is in `data`, the server's alone.
 volumes:

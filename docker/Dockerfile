@@ -2,6 +2,7 @@
 #
 #   docker build -f docker/Dockerfile --target server .
 #   docker build -f docker/Dockerfile --target worker --build-arg KIND=cuda .
+#   docker build -f docker/Dockerfile --target board-worker .
 
 # For KIND=rocm, take debian:forky-slim. Debian 12's ROCm is too old for today's GPUs and drivers.
 ARG BASE_IMAGE=debian:bookworm-slim
@@ -70,3 +71,9 @@ USER 10001:10001
 HEALTHCHECK --interval=5s --timeout=5s --start-period=120s \
     CMD find "$TUNEHUB_HEALTH_FILE" -newermt '15 seconds ago' | grep -q .
 CMD ["tunehub", "worker"]
+
+
+FROM worker AS board-worker
+USER root
+RUN install-packages openssh-client && python -m tunehub_worker.boards.agent
+USER 10001:10001
