@@ -9,7 +9,6 @@ from typing import Any, Iterator
 
 import numpy as np
 import tvm
-from tvm import tir
 
 from tunehub_engines import linking
 from tunehub_engines.protocol import BOARD_TARGETS
@@ -20,6 +19,7 @@ _NAME_BYTES, _MASK_BYTES, _MOST_FILE_BYTES = 128, 128, 2**17
 
 def _function(name: str, sizes: list[int], body: Any) -> Any:
     """`body` gets a builder, and a pointer for each of the function's arrays of bytes."""
+    tir = tvm.tir  # not imported above, as MetaSchedule's TVM has none and loads this module too
     builder, buffers = tir.ir_builder.create(), [tir.decl_buffer((n,), "uint8") for n in sizes]
     body(builder, *(buffer.data for buffer in buffers))
     return tir.PrimFunc(buffers, builder.get()).with_attr("global_symbol", name)
@@ -27,6 +27,7 @@ def _function(name: str, sizes: list[int], body: Any) -> Any:
 
 def build(machine: str) -> str:
     """The library, in Base64."""
+    tir = tvm.tir
 
     def size(count: int) -> Any:
         return tir.const(count, "int32" if machine == "armv7l" else "int64")
