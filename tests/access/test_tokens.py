@@ -22,7 +22,7 @@ def routes(cluster):
         for method in methods
     ]
     assert {("POST", "/v1/jobs"), ("POST", "/v1/work/tasks/1/trials")} <= set(found)
-    return {*found, ("POST", "/"), ("GET", "/openapi.json"), ("GET", "/docs"), ("GET", "/metrics")}
+    return {*found, ("POST", "/"), ("GET", "/openapi.json"), ("GET", "/metrics")}
 
 
 def let_in(cluster, token=None):

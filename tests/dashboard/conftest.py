@@ -1,8 +1,11 @@
+import contextlib
 import os
 import shutil
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
+
+from tests.support.processes import Cluster
 
 QUIET = [
     "--disable-background-networking",
@@ -12,7 +15,7 @@ QUIET = [
     "--disable-sync",
     "--no-first-run",
 ]
-PATIENCE_MS = 120_000
+PATIENCE_MS = 20_000
 
 
 # Playwright runs an event loop in this thread, which must end before other tests start theirs.
@@ -25,6 +28,14 @@ def browser():
     expect.set_options(timeout=PATIENCE_MS)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=path, args=QUIET)
+
+
+@pytest.fixture(scope="module")
+def hub(tmp_path_factory):
+    """A server that a module's tests share. Its scripted workers stay alive until they leave."""
+    with contextlib.closing(Cluster(tmp_path_factory.mktemp("hub"))) as cluster:
+        cluster.start_server(TUNEHUB_LEASE_SECONDS=600)
+        yield cluster
 
 
 @pytest.fixture

@@ -5,7 +5,6 @@ import contextlib
 import httpx
 import pytest
 
-from tests.dashboard.log_lines import dense_log_line
 from tests.support.processes import Cluster
 
 
@@ -28,7 +27,7 @@ def test_the_static_files_need_no_token_and_nothing_else_is_among_them(server):
         assert stranger.get("/dashboard/main.js", headers=known).status_code == 304
         for path in ("/dashboard/..%2Fapp.py", "/dashboard/%2E%2E/metrics", "/dashboard/%00"):
             assert stranger.get(path).status_code == 404
-        for path in ("/metrics", "/v1/dashboard/library", "/v1/dashboard/backlog"):
+        for path in ("/metrics", "/openapi.json", "/v1/dashboard/library"):
             assert stranger.get(path).status_code == 401
 
 
@@ -52,18 +51,6 @@ def test_text_that_makes_no_job_gets_its_reason(server, text, target, words):
 
     assert answer.status_code == 422
     assert words in answer.json()["detail"]
-
-
-def test_the_library_is_paged(server):
-    layers = [f"dense:{rows}x8,8x8" for rows in range(1, 53)]
-    log = "".join(dense_log_line(rows, 8) for rows in range(1, 53))
-    server.http.post("/v1/logs?device=llvm-old", content=log).raise_for_status()
-
-    first = server.http.get("/v1/dashboard/library").json()
-    second = server.http.get("/v1/dashboard/library", params={"offset": first["next"]}).json()
-
-    assert (first["total"], second["next"]) == (52, None)
-    assert sorted(item["label"] for item in first["items"] + second["items"]) == sorted(layers)
 
 
 def test_a_waiting_workload_has_no_trials_and_a_missing_one_is_not_found(server):

@@ -11,7 +11,10 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from tests.dashboard.prefix_proxy import prefix_proxy
+from tests.dashboard.nginx import behind_nginx
+from tests.dashboard.steps import downloaded, give_token, press, visit
+from tests.gpu_stand_in import RTX_3090
+from tests.support.logged import entries
 from tests.support.processes import Cluster
 
 TOKEN = "users-5ecret"
@@ -32,11 +35,6 @@ def cluster(tmp_path_factory):
         yield cluster
 
 
-def give_token(page, token):
-    page.get_by_label("Token", exact=True).fill(token)
-    page.keyboard.press("Enter")
-
-
 def test_pasted_output_becomes_a_log_with_a_token_and_behind_a_proxy(
     page, cluster, user_build, tmp_path
 ):
@@ -47,10 +45,8 @@ def test_pasted_output_becomes_a_log_with_a_token_and_behind_a_proxy(
     requests = []
     page.on("request", lambda request: requests.append(request.url))
 
-    with prefix_proxy(cluster.url) as address:
+    with behind_nginx(cluster.url, tmp_path) as address:
         page.goto(address)
-        give_token(page, "wr\u014dng")
-        expect(page.get_by_role("dialog")).to_contain_text("refused that token")
         give_token(page, TOKEN)
 
         page.get_by_label("Build output").fill(printed)
@@ -81,11 +77,6 @@ def test_pasted_output_becomes_a_log_with_a_token_and_behind_a_proxy(
             device_log.value.path().read_text() == cluster.http.get(f"/v1/logs/{device.name}").text
         )
 
-        page.get_by_role("button", name="Forget token").click()
-        page.get_by_role("button", name="Not now").click()
-        expect(page.get_by_role("button", name="Enter the token")).to_be_visible()
-        expect(page.get_by_role("table")).to_have_count(0)
-
     assert [url for url in requests if not url.startswith((address, "blob:")) or TOKEN in url] == []
     printed, tuned = user_build("conv_and_dense", device.target, tmp_path / "tuned.log")
     assert "Cannot find" not in printed
@@ -101,15 +92,14 @@ def test_a_model_is_uploaded_and_its_check_is_shown(page, cluster, toolchain, tm
 
     page.locator("input[type=file]").set_input_files(tmp_path / "classifier.onnx")
     page.get_by_label("Trials").fill("1")
-    page.get_by_role("button", name="Start tuning").click()
-    expect(page.locator("form .notice.bad")).to_contain_text("x16x28x28")
-    page.get_by_label("Input shapes").fill("x=1x16x28x28")
+    page.locator("fieldset input").fill("1")
     page.get_by_role("button", name="Start tuning").click()
 
     model = page.locator(".model")
     expect(model).to_contain_text("classifier.onnx")
     expect(model).to_contain_text(re.compile(r"Warnings left0 of [1-9]"))
-    expect(page.locator("tbody tr")).to_have_count(2)
+    expect(page.get_by_role("table", name="Kernels")).to_contain_text("Tuned operators")
+    expect(page.get_by_role("table", name="Operators").locator("tbody tr")).to_have_count(2)
 
 
 def test_a_model_is_taken_with_its_weights_and_comes_back_rewritten(page, cluster):
@@ -148,3 +138,30 @@ def test_a_metaschedule_job_gives_a_database_and_its_lines(page, cluster):
     expect(page.locator(".snippet")).to_contain_text('module_equality="anchor-block"')
     page.get_by_role("link", name="Library").click()
     expect(page.get_by_role("button", name=re.compile(r"Download llvm.*\.zip"))).to_be_visible()
+
+
+def test_a_waiting_cuda_job_is_followed_until_the_worker_it_asks_for_finishes_it(
+    page, cluster, stand_in
+):
+    page.goto(cluster.url)
+    give_token(page, TOKEN)
+    page.get_by_label("Build output").fill("dense:2x16,8x16")
+    page.get_by_label("Target", exact=True).fill("cuda")
+    page.get_by_label("Trials").fill("2")
+    press(page, "Start tuning")
+    expect(page.get_by_role("heading", level=1)).to_contain_text("queued")
+    command = page.locator(".notice code").text_content()
+    visit(page, "Fleet")
+    expect(page.locator(".notice code")).to_have_text(command)
+    page.locator(".notice").get_by_role("link").click()
+
+    variable, *words = command.split()
+    assert variable.startswith("TUNEHUB_WORKER_TOKEN=")
+    assert words[:4] == ["tunehub", "worker", "--server", cluster.url]
+    cluster.start_worker(*words[4:], **stand_in(RTX_3090).variables)
+
+    expect(page.get_by_role("heading", level=1)).to_contain_text("succeeded")
+    expect(page.get_by_role("main")).not_to_contain_text("Waiting for")
+    expect(page.get_by_role("main")).to_contain_text("cuda-rtx-3090")
+    log = downloaded(page, page.get_by_role("button", name="Download tuned.log")).path()
+    assert {entry["input"][0].split()[0] for entry in entries(log.read_text())} == {"cuda"}

@@ -1,6 +1,11 @@
 // Talks to the server. Every URL is relative, so the page works under any path prefix.
 
-import { askForToken, token } from "./token.js";
+import { askForToken, token, tokenGiven } from "./token.js";
+
+const PATIENCE_SECONDS = 10;
+const WRITING_SECONDS = 30;
+const SLOWEST_BYTES_A_SECOND = 100_000;
+const PROBE_PAUSE = 2000;
 
 /** `status` is 0 if the server did not answer. */
 export class ApiError extends Error {
@@ -11,6 +16,11 @@ export class ApiError extends Error {
 
   get mayPass() {
     return this.status === 0 || this.status >= 500;
+  }
+
+  /** A proxy answers with one of these three for a server that is away. */
+  get unanswered() {
+    return [0, 502, 503, 504].includes(this.status);
   }
 }
 
@@ -30,35 +40,68 @@ async function failure(response) {
   return new ApiError(response.status, problem?.detail ?? fallback);
 }
 
-async function send(path, { query = {}, headers = {}, ...options }, read) {
+/** `read` gets the response, and a function that lifts the time limit. */
+async function send(path, options, read) {
+  const { query = {}, headers = {}, signal, seconds = PATIENCE_SECONDS, ...rest } = options;
+  const late = new AbortController();
+  const timer = setTimeout(() => late.abort(), seconds * 1000);
+  const sent = token;
   try {
-    for (;;) {
-      const sent = token;
-      const response = await fetch(path + queryString(query), {
-        ...options,
-        headers: sent ? { ...headers, Authorization: `Bearer ${sent}` } : headers,
-      });
-      if (response.ok) return await read(response);
-      const again = response.status === 401 && (token !== sent || (await askForToken()));
-      if (!again) throw await failure(response);
-    }
+    const response = await fetch(path + queryString(query), {
+      ...rest,
+      headers: sent ? { ...headers, Authorization: `Bearer ${sent}` } : headers,
+      signal: signal ? AbortSignal.any([signal, late.signal]) : late.signal,
+    });
+    if (response.ok) return await read(response, () => clearTimeout(timer));
+    if (response.status === 401 && token !== sent) return send(path, options, read);
+    if (response.status === 401) askForToken();
+    throw await failure(response);
   } catch (error) {
+    if (late.signal.aborted) {
+      throw new ApiError(0, `The server has not answered for ${Math.round(seconds)} seconds.`);
+    }
     if (!(error instanceof TypeError)) throw error;
     throw new ApiError(0, "The server does not answer. Check that it runs, and your connection.");
+  } finally {
+    clearTimeout(timer);
   }
 }
 
-const json = (response) => response.json();
+const json = (response) => (response.status === 204 ? null : response.json());
 
 export const get = (path, options = {}) => send(path, options, json);
 
-export const post = (path, options = {}) => send(path, { method: "POST", ...options }, json);
+export function post(path, options = {}) {
+  const bytes = options.body?.size ?? options.body?.length ?? 0;
+  const seconds = WRITING_SECONDS + bytes / SLOWEST_BYTES_A_SECOND;
+  return send(path, { method: "POST", seconds, ...options }, json);
+}
+
+export const remove = (path, options = {}) => post(path, { method: "DELETE", ...options });
 
 /** A plain link would not carry the token. */
 export async function download(path, query, name) {
+  const file = await send(path, { query, seconds: WRITING_SECONDS }, (response, takeYourTime) => {
+    takeYourTime();
+    return response.blob();
+  });
   const link = document.createElement("a");
-  link.href = URL.createObjectURL(await send(path, { query }, (response) => response.blob()));
+  link.href = URL.createObjectURL(file);
   link.download = name;
   link.click();
   setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
+}
+
+let probing = null;
+
+async function probe() {
+  do await new Promise((resolve) => setTimeout(resolve, PROBE_PAUSE));
+  while (!(await get("healthz").catch(() => false)));
+  probing = null;
+}
+
+/** Calls `action` once the error's cause is gone: the server is back, or the token is given. */
+export function whenMended(error, action) {
+  if (error.status === 401) tokenGiven().then(action);
+  else if (error.unanswered) (probing ??= probe()).then(action);
 }

@@ -22,7 +22,6 @@ export function h(selector, ...children) {
 }
 
 function update(old, wanted) {
-  if (old.nodeName !== wanted.nodeName) return old.replaceWith(wanted);
   if (old instanceof Text) {
     if (old.data !== wanted.data) old.data = wanted.data;
     return;
@@ -34,13 +33,28 @@ function update(old, wanted) {
     if (old.getAttribute(name) !== value) old.setAttribute(name, value);
   }
   old.onclick = wanted.onclick;
-  render(old, [...wanted.childNodes]);
+  patch(old, [...wanted.childNodes]);
+}
+
+/** An element is only ever changed into one that is the same thing. `data-key` says which. */
+const identity = (node) => `${node.nodeName} ${node.dataset?.key ?? node.classList?.[0]}`;
+
+function patch(parent, wanted) {
+  const unused = Map.groupBy(parent.childNodes, identity);
+  const kept = wanted.map((node) => unused.get(identity(node))?.shift());
+  for (const node of [...unused.values()].flat()) node.remove();
+  let next = parent.firstChild;
+  wanted.forEach((node, i) => {
+    if (kept[i] && kept[i] === next) next = next.nextSibling;
+    else parent.insertBefore(kept[i] ?? node, next);
+    if (kept[i]) update(kept[i], node);
+  });
 }
 
 /** Changes only what differs, so that focus, selection and scrolling outlive each refresh. */
 export function render(parent, ...children) {
-  const wanted = nodes(children);
-  const old = [...parent.childNodes];
-  wanted.forEach((node, i) => (old[i] ? update(old[i], node) : parent.append(node)));
-  old.slice(wanted.length).forEach((node) => node.remove());
+  const focused = document.activeElement;
+  patch(parent, nodes(children));
+  // An element loses the focus when it is moved.
+  if (focused !== document.activeElement) focused.focus({ preventScroll: true });
 }

@@ -1,11 +1,14 @@
-// Devices and their workers.
+// Workers and their devices, and what holds jobs up.
 
-import { get } from "./api.js";
+import { get, remove } from "./api.js";
+import { confirmRemoval } from "./dialogs.js";
 import { h, render } from "./dom.js";
-import { NONE, ago, count, plural, sum } from "./format.js";
+import { ENGINES, NONE, ago, count, plural, sum } from "./format.js";
 import {
   alertArea,
+  attempt,
   badge,
+  button,
   empty,
   figures,
   heading,
@@ -14,24 +17,29 @@ import {
   notice,
   operatorLabel,
   table,
-  workerCommand,
 } from "./parts.js";
 import { poll } from "./poll.js";
+import { prose, workerCommand, workersNeedToken } from "./prose.js";
+
+const JOBS_NAMED = 3;
+const UNWELL = {
+  queue: "The server cannot reach Redis, so jobs wait.",
+  store: "The server's store is damaged.",
+  scheduler: "The server's scheduler is behind, so jobs may wait.",
+};
+
+const stateOf = (worker) => (worker.sick ? "sick" : worker.state);
 
 const work = ({ job, operator }) =>
   job ? [operator && operatorLabel(operator), h("div.small", "job ", jobLink(job))] : NONE;
 
-const stateOf = (worker) => (worker.sick ? "sick" : worker.state);
+function about({ id, device, engines }) {
+  const served = Object.entries(engines).map(([name, version]) => `${ENGINES[name]} ${version}`);
+  return [h("b.mono", id), h("div.muted.small", [device, ...served].join(" · "))];
+}
 
-const COLUMNS = [
-  [
-    "Worker",
-    (w) => [
-      h("b.mono", w.id),
-      h("div.muted.small", `${w.device} · TVM ${Object.values(w.engines).join(", ")}`),
-    ],
-    "lead",
-  ],
+const WORKER_COLUMNS = [
+  ["Worker", about, "lead"],
   ["State", (w) => badge(stateOf(w))],
   ["Trials a minute", (w) => count(w.trials_per_minute), "number"],
   ["Last seen", (w) => ago(w.last_seen), "number"],
@@ -43,68 +51,124 @@ const COLUMNS = [
   ],
 ];
 
+const keyed = (key, element) => ((element.dataset.key = key), element);
+
+function holdUp({ reason, jobs }) {
+  const links = jobs.slice(0, JOBS_NAMED).map((id, i) => [i > 0 && ", ", jobLink(id)]);
+  const more = jobs.length > JOBS_NAMED && ` and ${count(jobs.length - JOBS_NAMED)} more`;
+  const [subject, verb] = jobs.length > 1 ? ["Jobs ", " wait for "] : ["Job ", " waits for "];
+  return keyed(reason, notice("warn", subject, links, more, verb, prose(reason)));
+}
+
+const warnings = (health, workers, holdUps) => [
+  Object.entries(UNWELL).map(
+    ([part, words]) => !health[part] && notice("bad", `${words} Its log says why.`),
+  ),
+  holdUps.map(holdUp),
+  workers.some(({ sick }) => sick) &&
+    notice(
+      "bad",
+      `${plural(workers.filter(({ sick }) => sick).length, "sick worker")}. `,
+      "A sick worker cannot run a kernel that is known to be good. ",
+      "It takes no work until the cause of its last error is mended.",
+    ),
+];
+
+const depthOf = (device, backlog) =>
+  count(backlog.devices.find((entry) => entry.device === device.name)?.waiting ?? 0);
+
 function deviceCard(device, workers, backlog) {
   const ours = workers.filter((worker) => worker.device === device.name);
-  const state = !device.workers
-    ? "no worker"
-    : (["busy", "idle", "sick"].find((name) => ours.some((w) => stateOf(w) === name)) ?? "idle");
+  const state = ["busy", "idle", "sick"].find((name) => ours.some((w) => stateOf(w) === name));
   const values = {
     Workers: device.workers,
-    "Queue depth": backlog.devices.find((entry) => entry.device === device.name)?.waiting ?? 0,
+    "Queue depth": depthOf(device, backlog),
     "Trials a minute": sum(ours.map((worker) => worker.trials_per_minute)),
     "Verified records": count(device.records),
   };
   return h(
     "article.card.stack",
+    { "data-key": device.name },
     h(
       "div",
-      h("div.spread", h("h3.mono", device.name), badge(state)),
-      h("p.muted.small", device.model),
+      h("div.spread", h("h3.mono", device.name), badge(state ?? "idle")),
+      h("p.muted.small", device.is_board && [badge("board"), " "], device.model),
       h("p.muted.small.mono", device.target),
     ),
     figures(values),
   );
 }
 
+function unstaffedTable(devices, backlog, onRemove) {
+  const library = ({ name }) => `#/library?device=${encodeURIComponent(name)}`;
+  const columns = [
+    ["Device", (d) => [h("a.mono", { href: library(d) }, d.name), h("div.muted.small", d.model)], "lead"],
+    ["Target", (d) => h("span.mono.small", d.target), "wide"],
+    ["Queue depth", (d) => depthOf(d, backlog), "number"],
+    ["Verified records", (d) => count(d.records), "number"],
+    ["Actions", (d) => h("div.actions", button("Remove", () => onRemove(d))), "buttons"],
+  ];
+  const rows = table("Devices with no worker", columns, devices, (d) => ({ "data-key": d.name }));
+  return [
+    h("h2", "Devices with no worker"),
+    h("section.card.flush", { "data-key": "devices" }, rows),
+  ];
+}
+
+const howToAdd = () =>
+  h(
+    "section.card.stack",
+    h("h2", "Add a worker"),
+    h("p", "On a machine with a device to tune for, run ", workerCommand()),
+    h("p", prose("For a board, add `--ssh USER@BOARD`, or `--rpc HOST:PORT`.")),
+    workersNeedToken &&
+      h(
+        "p.muted",
+        prose(
+          "The workers' token is not the one that opens this page. It is the server's " +
+            "`TUNEHUB_WORKER_TOKEN`, or else the file `worker-token` in its data folder.",
+        ),
+      ),
+  );
+
 export function fleetPage({ signal }) {
-  const [alerts, content] = [alertArea(), h("div.stack", h("section.card", loading()))];
+  const [alerts, failures] = [alertArea(), alertArea()];
+  const content = h("div.stack", h("section.card", loading()));
+
+  const onRemove = attempt(failures, async ({ name }) => {
+    const request = (query) => remove(`v1/devices/${encodeURIComponent(name)}`, { query });
+    if (await confirmRemoval("Remove the device", request)) refreshNow();
+  });
 
   async function refresh() {
-    const paths = ["v1/devices", "v1/workers", "v1/dashboard/backlog", "healthz"];
-    const [devices, { items: workers }, backlog, health] = await Promise.all(
-      paths.map((path) => get(path, { signal })),
+    const paths = ["v1/devices", "v1/workers", "v1/dashboard/backlog", "v1/dashboard/hold-ups"];
+    const [{ items: devices }, { items: workers }, backlog, holdUps, health] = await Promise.all(
+      [...paths, "healthz"].map((path) => get(path, { signal })),
     );
+    const unstaffed = devices.filter((device) => !device.workers);
     render(
       content,
-      h(
-        "div.alerts",
-        !health.queue &&
-          notice("bad", "The server cannot reach Redis, so jobs wait. Its log says why."),
-        backlog.unplaced > 0 &&
-          notice(
-            "warn",
-            `No worker can serve ${plural(backlog.unplaced, "operator")} yet. `,
-            h("a", { href: "#/jobs" }, "Each job"),
-            " says what it waits for.",
-          ),
-      ),
-      h(
-        "div.devices",
-        devices.items.map((device) => deviceCard(device, workers, backlog)),
-      ),
+      h("div.alerts", warnings(health, workers, holdUps)),
       h(
         "section.card.flush",
         workers.length
-          ? table("Workers", COLUMNS, workers)
-          : empty("No workers", "On a machine with a device to tune for, run ", workerCommand()),
+          ? table("Workers", WORKER_COLUMNS, workers, ({ id }) => ({ "data-key": id }))
+          : empty("No workers", "Jobs wait until one is added."),
       ),
+      h(
+        "div.devices",
+        devices.map((device) => device.workers > 0 && deviceCard(device, workers, backlog)),
+      ),
+      keyed("add", howToAdd()),
+      unstaffed.length > 0 && unstaffedTable(unstaffed, backlog, onRemove),
     );
   }
 
-  poll(refresh, { every: 2000, alerts, signal });
+  const refreshNow = poll(refresh, { every: 2000, alerts, fills: [content], signal });
   return [
-    heading("Fleet", "The devices that this server knows, and the workers that measure on them."),
+    heading("Fleet", "The workers, and the devices that they measure on."),
     alerts,
+    failures,
     content,
   ];
 }

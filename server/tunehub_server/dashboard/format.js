@@ -2,9 +2,17 @@
 
 export const NONE = "–";
 
+export const ENGINES = { autotvm: "AutoTVM", metaschedule: "MetaSchedule" };
+
 export const count = (number) => number.toLocaleString("en");
 
 export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
+
+/** The first few, and how many more there are. */
+export function some(names, most = 3) {
+  const rest = names.length - most;
+  return names.slice(0, most).join("; ") + (rest > 0 ? ` and ${count(rest)} more` : "");
+}
 
 export const sum = (numbers) => numbers.reduce((total, number) => total + number, 0);
 

@@ -2,25 +2,33 @@
 
 import { download, get, post } from "./api.js";
 import { h, render } from "./dom.js";
-import { ago, count, duration, runTime, speedup, sum } from "./format.js";
+import { ENGINES, ago, count, duration, runTime, some, speedup, sum } from "./format.js";
 import { modelCard } from "./model.js";
 import {
   alertArea,
   attempt,
   badge,
+  button,
   empty,
   figures,
   heading,
   loading,
   notice,
-  prose,
 } from "./parts.js";
 import { Plot } from "./plot.js";
 import { poll } from "./poll.js";
+import { prose } from "./prose.js";
 import { remarks } from "./recognised.js";
 import { Series } from "./series.js";
 import { logsOf, REWRITTEN, usage } from "./usage.js";
-import { isOpen, workloadFindings, workloadTable, workloadTitle } from "./workloads.js";
+import {
+  isInLog,
+  isOpen,
+  workloadFindings,
+  workloadTable,
+  workloadTerms,
+  workloadTitle,
+} from "./workloads.js";
 
 function totals(job) {
   const gains = job.workloads.map((w) => w.speedup).filter(Boolean);
@@ -37,9 +45,24 @@ function totals(job) {
 function about(job) {
   const devices = new Set(job.workloads.map((w) => w.device));
   const limit = job.time_limit && `limit ${duration(job.time_limit)}`;
-  return [...devices, job.engine, limit, `submitted ${ago(job.created_at)}`]
+  return [job.name, ...devices, ENGINES[job.engine], limit, `submitted ${ago(job.created_at)}`]
     .filter(Boolean)
     .join(" · ");
+}
+
+/** What the download lacks, where there is one. */
+function shortfall(job) {
+  const lacking = job.workloads.filter((w) => !isInLog(w)).map((w) => w.label);
+  const unchecked = job.model && !job.model.check && !job.finished_at;
+  if (lacking.length === job.total || !(lacking.length || unchecked)) return null;
+  return notice(
+    "warn",
+    lacking.length > 0 &&
+      `The download lacks ${count(lacking.length)} of ${count(job.total)} operators, ` +
+        `which your build will leave untuned: ${some(lacking)}. `,
+    unchecked && "It is not yet checked with the whole model, and may still change. ",
+    !job.finished_at && "Download it again when the job has ended.",
+  );
 }
 
 /** Until the user picks one: stay with an operator while it is tuned, and then move on. */
@@ -60,6 +83,7 @@ export function jobPage({ id, signal }) {
   const [alerts, failures] = [alertArea(), alertArea()];
   const [top, summary, bottom] = [h("div"), h("div.stack"), h("div.stack")];
   const list = h("section.card.flush.scroll", loading());
+  const terms = h("p.muted.small.terms");
   const [title, findings, plot] = [h("div.stack"), h("div.findings"), new Plot(signal)];
   const details = h(
     "section.card.stack",
@@ -85,22 +109,15 @@ export function jobPage({ id, signal }) {
     refreshNow();
   });
 
-  const save = ({ target, name }) =>
-    h(
-      "button.primary",
-      {
-        title: target,
-        onclick: attempt(failures, () => download(`v1/${path}/log`, { target }, name)),
-      },
-      `Download ${name}`,
+  const saver = (name, what, query, words = name) =>
+    button(
+      `Download ${words}`,
+      attempt(failures, () => download(`v1/${path}/${what}`, query, name)),
+      "primary",
     );
 
-  const saveModel = () =>
-    h(
-      "button.primary",
-      { onclick: attempt(failures, () => download(`v1/${path}/model`, {}, REWRITTEN)) },
-      `Download ${REWRITTEN}`,
-    );
+  const save = ({ name, target }, _, logs) =>
+    saver(name, "log", { target }, logs.length > 1 ? `${name}, for ${target}` : name);
 
   function showJob() {
     const logs = logsOf(job);
@@ -112,14 +129,15 @@ export function jobPage({ id, signal }) {
         about(job),
         h(
           "div.actions",
-          !job.finished_at && h("button", { onclick: cancel }, "Cancel job"),
+          !job.finished_at && button("Cancel job", cancel),
           logs.map(save),
-          job.model?.rewritten.length > 0 && saveModel(),
+          job.model?.rewritten.length > 0 && saver(REWRITTEN, "model", {}),
         ),
       ),
     );
     render(
       summary,
+      shortfall(job),
       totals(job),
       job.waiting_for && notice("plain", "Waiting for ", prose(job.waiting_for)),
       modelCard(job),
@@ -129,6 +147,7 @@ export function jobPage({ id, signal }) {
       ? empty("No operators", "The job ended before any was found.")
       : empty("No operators yet", "They appear when a worker has read the model.");
     render(list, job.workloads.length ? workloadTable(job, selected, select) : none);
+    render(terms, job.workloads.length > 0 && workloadTerms(job));
     render(bottom, usage(job, logs));
   }
 
@@ -143,7 +162,7 @@ export function jobPage({ id, signal }) {
     const open = isOpen(workload);
     plot.show(trials, {
       fallback: workload.fallback_ms,
-      room: open ? Math.min(job.trials ?? Infinity, Math.max(2 * workload.trials, 32)) : 0,
+      room: open ? Math.min(workload.budget ?? Infinity, Math.max(2 * workload.trials, 32)) : 0,
       blank: open ? "Trials appear here as they are measured." : "No trial was measured.",
     });
   }
@@ -170,6 +189,7 @@ export function jobPage({ id, signal }) {
     return !job.finished_at;
   }
 
-  const refreshNow = poll(refresh, { every: 1000, alerts, signal });
-  return [top, alerts, failures, summary, list, details, bottom];
+  const fills = [top, summary, list, details];
+  const refreshNow = poll(refresh, { every: 1000, alerts, fills, signal });
+  return [top, alerts, failures, summary, list, terms, details, bottom];
 }

@@ -2,7 +2,7 @@
 
 import { get, queryString } from "./api.js";
 import { h, render } from "./dom.js";
-import { ago, count, runTime } from "./format.js";
+import { ENGINES, ago, count, runTime } from "./format.js";
 import { alertArea, badge, empty, heading, jobLink, loading, table } from "./parts.js";
 import { poll } from "./poll.js";
 
@@ -13,13 +13,22 @@ const resolved = ({ resolved, total }) =>
     `${resolved} of ${total}`,
   );
 
+function what({ id, name, subject }) {
+  const also = name && name !== subject && subject;
+  return [h("b", name || subject), h("div.muted.small", jobLink(id), also && ` · ${also}`)];
+}
+
+const where = ({ devices, engine }) => [
+  devices.join(", ") || "No device",
+  h("div.muted.small", ENGINES[engine] ?? engine),
+];
+
 const COLUMNS = [
-  ["Job", (job) => jobLink(job.id), "lead"],
-  ["Name", (job) => job.name || job.subject, "wide"],
-  ["Device", (job) => job.devices.join(", ")],
+  ["Job", what, "lead"],
+  ["Device and engine", where, "wide"],
   ["State", (job) => badge(job.state)],
   ["Resolved", resolved],
-  ["Trials each", (job) => (job.trials ? count(job.trials) : "automatic"), "number"],
+  ["Trials asked", (job) => (job.trials ? count(job.trials) : "automatic"), "number"],
   ["Run time", runTime, "number"],
   ["Submitted", (job) => ago(job.created_at), "number"],
 ];
@@ -36,15 +45,16 @@ export function jobsPage({ query, signal }) {
       h("code", "tunehub tune"),
       " with this server.",
     ];
-    render(list, items.length ? table("Jobs", COLUMNS, items) : empty("No jobs yet", advice));
+    const rows = table("Jobs", COLUMNS, items, ({ id }) => ({ "data-key": id }));
+    render(list, items.length ? rows : empty("No jobs yet", advice));
     render(
       pages,
-      before && h("a.button", { href: "#/jobs" }, "Newest"),
+      before && h("a.button", { href: "#/jobs", "data-key": "newest" }, "Newest"),
       next && h("a.button", { href: `#/jobs${queryString({ before: next })}` }, "Older"),
     );
   }
 
-  poll(refresh, { every: 2000, alerts, signal });
+  poll(refresh, { every: 2000, alerts, fills: [list], signal });
   return [
     heading("Jobs", "Everyone's jobs on this server, the newest first."),
     alerts,

@@ -1,139 +1,134 @@
-// Searches what is tuned already.
+// Searches what is tuned already. The address holds the search and the page.
 
-import { download, get, queryString } from "./api.js";
+import { get, queryString } from "./api.js";
 import { h, render } from "./dom.js";
-import { NONE, ago, count, plural, speedup, time } from "./format.js";
-import {
-  alertArea,
-  attempt,
-  badge,
-  empty,
-  field,
-  heading,
-  loading,
-  operatorLabel,
-  table,
-} from "./parts.js";
+import { count, plural } from "./format.js";
+import { alertArea, attempt, button, empty, field, heading, loading, notice } from "./parts.js";
 import { poll } from "./poll.js";
+import { fileName, recordTable, saveLog, withdraw } from "./records.js";
 
 const TYPING_PAUSE = 200;
 const MOST_BUTTONS = 2;
-
-const origin = ({ imported, checks }) =>
-  h(
-    "span",
-    {
-      title: imported
-        ? "From a pushed log. Its time is the log's claim."
-        : `Passed: ${checks.join(", ")}`,
-    },
-    badge(imported ? "imported" : "verified"),
-  );
-
-const COLUMNS = [
-  [
-    "Operator",
-    (e) => [operatorLabel(e.label), h("div.muted.small", `${e.template} · TVM ${e.tvm_version}`)],
-    "lead",
-  ],
-  ["Device", (e) => [e.device, h("div.muted.small", e.target)], "wide"],
-  ["Time", (e) => time(e.best_ms), "number"],
-  ["Speed-up", (e) => speedup(e.speedup), "number"],
-  ["Trials", (e) => (e.trials == null ? NONE : count(e.trials)), "number"],
-  ["Origin", origin],
-  ["Recorded", (e) => ago(e.recorded_at), "number"],
-];
+const TEXT_CHARACTERS = 200;
 
 function offer(select, everything, names, chosen) {
   const all = [...new Set([...names, chosen])].filter(Boolean);
   render(
     select,
     h("option", { value: "" }, everything),
-    all.map((name) => h("option", { value: name }, name)),
+    all.map((name) => h("option", { value: name, "data-key": name }, name)),
   );
   select.value = chosen;
 }
 
+const tuneItNow = (layer) => h("a", { href: `#/${queryString({ layer })}` }, "tune it now");
+
+function nothing({ devices, unmatched, missing_layer }, { text, device, operator }) {
+  if (!devices.length) {
+    return empty(
+      "The library is empty",
+      "Whatever anyone tunes appears here. Import a log with ",
+      h("code", "tunehub log push"),
+      ", or ",
+      missing_layer ? tuneItNow(missing_layer) : h("a", { href: "#/" }, "start a job"),
+      ".",
+    );
+  }
+  const among = device || operator ? " under these filters" : "";
+  const words = unmatched.map((word, i) => [i > 0 && " or ", h("code", word)]);
+  const why = words.length
+    ? ["No record", among, " has ", words]
+    : `No record${among}${text.trim() ? " has all of these words" : ""}`;
+  return empty("Nothing matches", why, ". Search for less, or ", tuneItNow(missing_layer), ".");
+}
+
+function pager({ items, total, offset, previous, next }, filter) {
+  const link = (words, to) =>
+    to != null &&
+    h("a.button", { href: `#/library${queryString({ ...filter, offset: to || null })}` }, words);
+  const paged = previous != null || next != null;
+  const range = paged ? `${count(offset + 1)}–${count(offset + items.length)} of ` : "";
+  return [
+    total > 0 && h("p.muted", { role: "status" }, range + plural(total, "workload")),
+    paged && h("div.actions", link("Previous", previous), link("Next", next)),
+  ];
+}
+
 export function libraryPage({ query, signal }) {
-  const filter = Object.fromEntries(
-    ["text", "device", "operator"].map((name) => [name, query.get(name) ?? ""]),
-  );
+  const filter = {
+    text: (query.get("text") ?? "").slice(0, TEXT_CHARACTERS),
+    device: query.get("device") ?? "",
+    operator: query.get("operator") ?? "",
+  };
   const controls = {
     text: h("input", {
       type: "search",
-      maxlength: 200,
-      placeholder: "56x56 3x3 stride=2",
+      maxlength: TEXT_CHARACTERS,
+      placeholder: "56x56 3x3 stride=2, or a whole layer",
+      autocapitalize: "off",
       value: filter.text,
     }),
     device: h("select"),
     operator: h("select"),
   };
-  const [alerts, failures] = [alertArea(), alertArea()];
-  const [logs, list, pages] = [
-    h("div.actions"),
-    h("section.card.flush", loading()),
-    h("div.spread"),
-  ];
-  // The offset of each page up to the one that is shown.
-  let offsets = [0];
+  const [alerts, failures, remarks] = [alertArea(), alertArea(), h("div.alerts")];
+  const [logs, pages] = [h("div.actions"), h("div.spread")];
+  const list = h("section.card.flush", loading());
+  let offset = /^\d{1,9}$/.test(query.get("offset")) ? query.get("offset") : null;
   let timer;
 
-  const logButton = ({ device, engine, tvm_version }) => {
-    const name = tvm_version ? `${device}-${tvm_version}.zip` : `${device}.log`;
-    const path = `v1/logs/${encodeURIComponent(device)}`;
-    const onclick = attempt(failures, () => download(path, { engine, tvm_version }, name));
-    return h("button", { onclick }, `Download ${name}`);
-  };
+  const onDownload = attempt(failures, saveLog);
+  const onWithdraw = attempt(failures, async (entry) => (await withdraw(entry)) && refreshNow());
 
-  const turn = (label, to) =>
-    h("button", { disabled: !to, onclick: () => void ((offsets = to), refreshNow()) }, label);
-
-  async function refresh() {
-    const offset = offsets.at(-1);
-    const found = await get("v1/dashboard/library", { query: { ...filter, offset }, signal });
-    offer(controls.device, "All devices", found.devices, filter.device);
-    offer(controls.operator, "All operators", found.operators, filter.operator);
+  function showLogs(found) {
     const offered = found.logs.filter(({ device }) =>
       filter.device ? device === filter.device : found.logs.length <= MOST_BUTTONS,
     );
     render(
       logs,
-      offered.map(logButton),
-      !offered.length &&
-        found.devices.length > 0 &&
-        h("p.muted", "Choose a device to download its log."),
+      offered.map((log) => button(`Download ${fileName(log)}`, () => onDownload(log))),
     );
-    const nothing = found.devices.length
-      ? empty("Nothing matches", "Try fewer sizes, or ", h("a", { href: "#/" }, "tune it now"), ".")
-      : empty(
-          "The library is empty",
-          "Whatever anyone tunes appears here. ",
-          h("a", { href: "#/" }, "Start a job"),
-          ", or import a log with ",
-          h("code", "tunehub log push"),
-          ".",
-        );
-    render(list, found.items.length ? table("Library", COLUMNS, found.items) : nothing);
-    const paged = offset > 0 || found.next != null;
-    const range = paged ? `${count(offset + 1)}–${count(offset + found.items.length)} of ` : "";
+  }
+
+  function show(found) {
+    offer(controls.device, "All devices", found.devices, filter.device);
+    offer(controls.operator, "All operators", found.operators, filter.operator);
+    showLogs(found);
+    const { items, missing_layer: layer } = found;
     render(
-      pages,
-      found.total > 0 && h("p.muted", { role: "status" }, range + plural(found.total, "workload")),
-      paged &&
+      remarks,
+      layer &&
+        items.length > 0 &&
+        notice("plain", "None of these is exactly ", h("code", layer), ". You can ", tuneItNow(layer), "."),
+      items.some((entry) => entry.imported) &&
         h(
-          "div.actions",
-          turn("Previous", offset > 0 && offsets.slice(0, -1)),
-          turn("Next", found.next && [...offsets, found.next]),
+          "p.muted.small",
+          h("b", "Imported"),
+          " records come from pushed logs. Their times are what those logs claim, and are not verified.",
         ),
     );
+    render(list, items.length ? recordTable(items, onDownload, onWithdraw) : nothing(found, filter));
+    render(pages, pager(found, filter));
+  }
+
+  async function refresh() {
+    const asked = queryString({ ...filter, offset });
+    const found = await get(`v1/dashboard/library${asked}`, { signal }).catch((error) => {
+      // Rows that another search found would pass for this one's.
+      if (list.ariaBusy) for (const part of [logs, remarks, list, pages]) render(part);
+      throw error;
+    });
+    if (asked === queryString({ ...filter, offset })) {
+      show(found);
+      list.ariaBusy = null;
+    }
     return false;
   }
 
-  const refreshNow = poll(refresh, { every: 2000, alerts, signal });
+  const refreshNow = poll(refresh, { every: 2000, alerts, fills: [list], signal });
   for (const [name, control] of Object.entries(controls)) {
     control.oninput = () => {
-      filter[name] = control.value;
-      offsets = [0];
+      [filter[name], offset, list.ariaBusy] = [control.value, null, "true"];
       history.replaceState(null, "", `#/library${queryString(filter)}`);
       clearTimeout(timer);
       timer = setTimeout(refreshNow, TYPING_PAUSE);
@@ -150,10 +145,11 @@ export function libraryPage({ query, signal }) {
     h(
       "div.filters",
       { role: "search" },
-      field("Shape or template", controls.text),
+      field("Search", controls.text),
       field("Device", controls.device),
       field("Operator", controls.operator),
     ),
+    remarks,
     list,
     pages,
   ];

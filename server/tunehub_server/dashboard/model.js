@@ -2,7 +2,9 @@
 
 import { h } from "./dom.js";
 import { count, plural, speedup, time } from "./format.js";
-import { badge, figures, notice, prose } from "./parts.js";
+import { kernelTable } from "./kernels.js";
+import { badge, figures, notice } from "./parts.js";
+import { prose } from "./prose.js";
 
 const STAGES = {
   extracting: "A worker finds its operators first.",
@@ -14,7 +16,7 @@ const STAGES = {
 const size = (value) => String(Number(value.toPrecision(2)));
 
 function verdict(checks, stage) {
-  if (!checks.length) return stage !== "done" && badge(stage, "active");
+  if (!checks.length) return stage === "done" ? badge("not checked", "warn") : badge(stage, "active");
   if (checks.some((check) => !check.same_output || check.matches_onnxruntime === false)) {
     return badge("output differs", "bad");
   }
@@ -24,11 +26,11 @@ function verdict(checks, stage) {
 
 function againstOnnxRuntime(check) {
   if (check.matches_onnxruntime === null) {
-    return `Not checked against ONNX Runtime. ${check.onnxruntime_note ?? ""}`;
+    return notice("warn", "Not checked against ONNX Runtime. ", check.onnxruntime_note);
   }
   return check.matches_onnxruntime
-    ? `It agrees with ONNX Runtime, to ${size(check.onnxruntime_difference)}.`
-    : "It differs from ONNX Runtime.";
+    ? h("p.agrees", `It agrees with ONNX Runtime, to ${size(check.onnxruntime_difference)}.`)
+    : notice("bad", "It differs from ONNX Runtime. ", check.onnxruntime_note);
 }
 
 const spell = (inputs) =>
@@ -43,12 +45,13 @@ const results = (check) => [
     "Model speed-up": speedup(check.speedup),
     "Warnings left": `${count(check.warnings)} of ${count(check.untuned_warnings)}`,
   }),
+  againstOnnxRuntime(check),
   h(
     "p.muted.small",
-    `The largest output difference is ${size(check.max_difference)}, in values up to ${size(check.max_output)}. `,
-    `Layout changes: ${check.untuned_layout_changes} untuned, ${check.layout_changes} tuned. `,
-    againstOnnxRuntime(check),
+    `The largest difference from the untuned output is ${size(check.max_difference)}, in values up to ${size(check.max_output)}. `,
+    `Layout changes: ${check.untuned_layout_changes} untuned, ${check.layout_changes} tuned.`,
   ),
+  kernelTable(check.kernels),
 ];
 
 export function modelCard({ model, state }) {
@@ -64,6 +67,13 @@ export function modelCard({ model, state }) {
     ),
     checks.flatMap((check, n) => [inputs.length > 1 && h("h3", inputs[n]), ...results(check)]),
     !checks.length && STAGES[model.stage] && h("p.muted", STAGES[model.stage]),
+    !checks.length &&
+      state === "cancelled" &&
+      notice(
+        "warn",
+        "The job was cancelled, so the whole model was never checked with the log. ",
+        "Its output and its speed are unknown. Start the job again to go on from here.",
+      ),
     model.rewritten.length > 0 &&
       notice(
         "plain",

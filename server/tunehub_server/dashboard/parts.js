@@ -1,6 +1,9 @@
 // Pieces that several pages use.
 
+import { whenMended } from "./api.js";
 import { h, render } from "./dom.js";
+import { prose } from "./prose.js";
+import { focusToken } from "./token.js";
 
 const TONES = {
   running: "active",
@@ -13,6 +16,7 @@ const TONES = {
   partial: "warn",
   skipped: "warn",
   imported: "warn",
+  withdrawn: "warn",
   failed: "bad",
   lost: "bad",
   sick: "bad",
@@ -39,27 +43,33 @@ export const figures = (values) =>
 
 export const jobLink = (id) => h("a.mono", { href: `#/jobs/${encodeURIComponent(id)}` }, id);
 
-/** The server's messages put commands in backticks. */
-export const prose = (text) => text.split("`").map((part, i) => (i % 2 ? h("code", part) : part));
+/** Its words are its identity, so that no refresh puts another button under the focus. */
+export const button = (words, onclick, kind = "plain") =>
+  h("button", { type: "button", class: kind, "data-key": words, onclick }, words);
 
-export function trouble(error, retry) {
-  const label = error.status === 401 ? "Enter the token" : "Try again";
-  return h(
-    "div.notice.bad",
-    h("p", prose(error.message)),
-    retry && h("button", { type: "button", onclick: retry }, label),
-  );
+export function trouble(error, retry, more) {
+  if (error.status === 401) {
+    const enter = button("Enter the token", focusToken);
+    return h("div.notice.bad.needs-token", h("p", error.message, more), enter);
+  }
+  const again = retry && button("Try again", retry);
+  return h("div.notice.bad", h("p", prose(error.message), more), again);
 }
 
 export const alertArea = () => h("div.alerts", { role: "alert" });
 
-/** A click handler that shows its failure in `alerts`. */
-export const attempt = (alerts, action) => async (event) => {
+/** A click handler that shows its failure in `alerts`, for as long as the cause lasts. */
+export const attempt = (alerts, action, ifUnanswered) => async (event) => {
   render(alerts);
   try {
     await action(event);
   } catch (error) {
-    render(alerts, trouble(error));
+    const shown = trouble(error, null, error.unanswered && ifUnanswered);
+    alerts.replaceChildren(shown);
+    alerts.scrollIntoView({ block: "nearest" });
+    const news = error.unanswered ? "The server is back, so try again." : "Now try again.";
+    const mended = notice("plain", news, error.unanswered && ifUnanswered);
+    whenMended(error, () => shown.replaceWith(mended));
   }
 };
 
@@ -72,11 +82,6 @@ export function operatorLabel(label) {
     h("b", label.slice(0, split)),
     parts.map((part) => [h("wbr"), part]),
   );
-}
-
-export function workerCommand() {
-  const address = (location.origin + location.pathname).replace(/\/$/, "");
-  return h("code", `tunehub worker --server ${address}`);
 }
 
 /** Columns are `[title, cell, kind]`. On a phone, each row becomes a card that repeats the titles. */

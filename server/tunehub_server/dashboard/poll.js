@@ -1,5 +1,6 @@
 // Keeps a page fresh, and says so when it cannot.
 
+import { whenMended } from "./api.js";
 import { render } from "./dom.js";
 import { trouble } from "./parts.js";
 
@@ -7,13 +8,21 @@ import { trouble } from "./parts.js";
 const PAUSE_PER_WORK = 4;
 
 /**
- * Calls `refresh` until it returns false or `signal` ends the page. Errors are shown in `alerts`.
- * Returns a function that refreshes at once.
+ * Calls `refresh` until it returns false or `signal` ends the page. Errors are shown in `alerts`,
+ * and the elements in `fills` are then marked as stale. Returns a function that refreshes at once.
  */
-export function poll(refresh, { every, alerts, signal }) {
+export function poll(refresh, { every, alerts, fills = [], signal }) {
   let timer;
   let running = false;
   let wanted = false;
+  let freshAt = null;
+
+  function report(error) {
+    const isStale = Boolean(error && freshAt && fills.some((part) => part.hasChildNodes()));
+    for (const part of fills) part.classList.toggle("stale", isStale);
+    const age = isStale && ` This page is as it was at ${freshAt.toLocaleTimeString()}.`;
+    render(alerts, error && trouble(error, run, age));
+  }
 
   async function run() {
     clearTimeout(timer);
@@ -22,22 +31,23 @@ export function poll(refresh, { every, alerts, signal }) {
     running = true;
     const started = performance.now();
     let again;
+    let pause = every;
     try {
       again = (await refresh()) !== false;
-      render(alerts);
+      pause = Math.max(every, (performance.now() - started) * PAUSE_PER_WORK);
+      freshAt = new Date();
+      report(null);
     } catch (error) {
+      if (signal.aborted) return;
       again = error.mayPass;
-      if (!signal.aborted) render(alerts, trouble(error, run));
+      if (!again) whenMended(error, run);
+      report(error);
     }
     running = false;
     if (wanted) {
       wanted = false;
       run();
-    } else if (again && !document.hidden) {
-      // The cap is for time that went by in the token's dialog.
-      const work = Math.min(performance.now() - started, 2500);
-      timer = setTimeout(run, Math.max(every, work * PAUSE_PER_WORK));
-    }
+    } else if (again && !document.hidden) timer = setTimeout(run, pause);
   }
 
   document.addEventListener("visibilitychange", () => document.hidden || run(), { signal });

@@ -2,7 +2,8 @@
 
 import { h } from "./dom.js";
 import { plural } from "./format.js";
-import { badge, empty, notice, operatorLabel, prose } from "./parts.js";
+import { badge, empty, notice, operatorLabel } from "./parts.js";
+import { prose } from "./prose.js";
 
 const RECIPE = `import logging
 logging.basicConfig()
@@ -16,7 +17,7 @@ export const nothingYet = () => [
 export const modelChosen = () =>
   empty(
     "An ONNX model",
-    "A worker finds its operators once you submit it. The job then lists them.",
+    "A worker finds its operators once you submit it. The job then lists them. Those that take longest get more of the trials.",
   );
 
 export const remarks = (list) => list.map(({ message }) => notice("warn", prose(message)));

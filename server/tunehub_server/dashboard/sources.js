@@ -7,30 +7,25 @@ const NAME_CHARACTERS = 200;
 const TEXT = { "Content-Type": "text/plain" };
 
 /** Pasted text, or a file, which goes as bytes because only the server knows its encodings. */
-export function textSource(body) {
-  const inspect = (target, signal) =>
-    post("v1/dashboard/inspection", { body, headers: TEXT, query: { target }, signal });
-  return {
-    inspect,
-    submit: (query) => post("v1/jobs", { body, headers: TEXT, query }),
-  };
-}
+export const textSource = (body) => ({
+  inspect: (target, signal) =>
+    post("v1/dashboard/inspection", { body, headers: TEXT, query: { target }, signal }),
+  submit: (query, headers) => post("v1/jobs", { body, headers: { ...TEXT, ...headers }, query }),
+});
 
 /** Only a worker has the TVM that finds a model's operators. */
-export function modelSource(file, weights, shapes) {
-  return {
-    submit: (options) =>
-      post("v1/models", {
-        body: weights.length ? tar([file, ...weights]) : file,
-        headers: { "Content-Type": "application/octet-stream" },
-        query: {
-          ...options,
-          name: file.name.slice(-NAME_CHARACTERS),
-          input_shape: shapes.split(/\s+/),
-        },
-      }),
-  };
-}
+export const modelSource = (file, weights, dimensions) => ({
+  submit: (options, headers) =>
+    post("v1/models", {
+      body: weights.length ? tar([file, ...weights]) : file,
+      headers: { "Content-Type": "application/octet-stream", ...headers },
+      query: {
+        ...options,
+        file_name: file.name.slice(-NAME_CHARACTERS),
+        input_shape: dimensions.shapes,
+      },
+    }),
+});
 
 /** The server says what to do with a model that is not ONNX. */
 export const isModel = (file) => /\.(onnx|tflite|pt[2hl]?|torchscript)$/i.test(file.name);

@@ -1,199 +1,167 @@
-// The page that makes a job.
+// The page that makes a job. There is one form, which keeps all it holds while other pages show.
 
-import { get } from "./api.js";
+import { get, whenMended } from "./api.js";
 import { h, render } from "./dom.js";
-import { count, plural } from "./format.js";
-import {
-  alertArea,
-  attempt,
-  field,
-  heading,
-  loading,
-  notice,
-  trouble,
-  workerCommand,
-} from "./parts.js";
+import { ENGINES, plural } from "./format.js";
+import { alertArea, attempt, field, heading, jobLink, loading, notice, trouble } from "./parts.js";
 import { poll } from "./poll.js";
+import { workerCommand } from "./prose.js";
 import { modelChosen, nothingYet, recognised } from "./recognised.js";
-import { isModel, isWeights, modelSource, textSource } from "./sources.js";
+import { TuneInput } from "./tune_input.js";
 
 const TYPING_PAUSE = 250;
-const EXAMPLE = `Cannot find tuning records for:
-    target=llvm -keys=cpu -mcpu=core-avx2
-    key=('conv2d_NCHWc.x86', ('TENSOR', …
+const ANY_DEVICE = "Any that runs the target";
+const MAY_HAVE_STARTED = " The job may have started. Pressing Start again makes no second one.";
 
-or one layer on each line:
+const number = (max, placeholder) => h("input", { type: "number", min: 1, max, placeholder });
 
-conv2d:1x64x56x56,64x64x3x3,padding=1
-dense:128x768,768x768`;
-
-// It outlives the page, so that a look at the fleet does not lose what was pasted.
-let draft = "";
-
-function followDevices(select, hint, alerts, signal) {
-  async function refresh() {
-    const { items } = await get("v1/devices", { signal });
-    const chosen = select.value;
-    render(
-      select,
-      h("option", { value: "" }, "Any that runs the target"),
-      items.map(({ name, workers }) =>
-        h(
-          "option",
-          { value: name },
-          `${name} (${workers ? plural(workers, "worker") : "no worker"})`,
-        ),
-      ),
-    );
-    select.value = chosen;
-    const staffed = items.some(({ workers }) => workers);
-    render(
-      hint,
-      !staffed &&
-        notice(
-          "warn",
-          "No worker is running, so a job will wait. Start one with ",
-          workerCommand(),
-        ),
-    );
-  }
-  poll(refresh, { every: 5000, alerts, signal });
-}
-
-export function tunePage({ signal }) {
-  const text = h(
-    "textarea",
-    { rows: 11, spellcheck: "false", wrap: "off", placeholder: EXAMPLE },
-    draft,
-  );
-  const picker = h("input", { type: "file", multiple: true, hidden: true });
-  const shapes = h("input.mono", {
-    placeholder: "data=1x3x224x224 or batch=1,8",
+const options = {
+  engine: h(
+    "select",
+    h("option", { value: "autotvm" }, `${ENGINES.autotvm} (TVM 0.19)`),
+    h("option", { value: "metaschedule" }, `${ENGINES.metaschedule} (apache-tvm)`),
+  ),
+  device: h("select", h("option", { value: "" }, ANY_DEVICE)),
+  target: h("input", {
+    placeholder: "The build's, or the device's own",
     spellcheck: "false",
-  });
-  const options = {
-    device: h("select", h("option", { value: "" }, "Any that runs the target")),
-    engine: h(
-      "select",
-      h("option", { value: "autotvm" }, "AutoTVM (TVM 0.19)"),
-      h("option", { value: "metaschedule" }, "MetaSchedule (apache-tvm)"),
-    ),
-    target: h("input", { placeholder: "The build's, or the device's own", spellcheck: "false" }),
-    trials: h("input", { type: "number", min: 1, placeholder: "Until it stops gaining" }),
-    time_limit: h("input", { type: "number", min: 1, placeholder: "None" }),
-  };
-  const textField = field("Build output or layers", text);
-  const shapesField = field("Input shapes, where the model leaves them open", shapes);
-  const submit = h("button.primary", { disabled: true }, "Start tuning");
-  const [fileRow, found, hint] = [h("div.file"), h("div.stack"), h("div.alerts")];
-  const [alerts, refusal] = [alertArea(), alertArea()];
-  let file = null;
-  let weights = [];
-  let reading;
-  let timer;
-
-  function source() {
-    if (file) return isModel(file) ? modelSource(file, weights, shapes.value) : textSource(file);
-    return text.value.trim() ? textSource(text.value) : null;
-  }
-
-  async function inspect() {
-    reading?.abort();
-    const { signal: superseded } = (reading = new AbortController());
-    const chosen = source();
-    submit.disabled = !chosen;
-    render(refusal);
-    if (!chosen?.inspect) return render(found, chosen ? modelChosen() : nothingYet());
-    if (file) render(found, loading());
-    try {
-      render(found, recognised(await chosen.inspect(options.target.value.trim(), superseded)));
-    } catch (error) {
-      if (superseded.aborted) return;
-      submit.disabled = error.status === 422;
-      render(found, trouble(error, !submit.disabled && inspect));
-    }
-  }
-
-  /** One file, or a model and the files of its weights, which may also be dropped after it. */
-  function choose(files) {
-    const more = file && isModel(file) && files.length && !files.some(isModel);
-    const chosen = more && files.every(isWeights) ? [file, ...weights, ...files] : files;
-    file = chosen.find(isModel) ?? chosen[0] ?? null;
-    weights = file && isModel(file) ? chosen.filter((other) => !isModel(other)) : [];
-    const size = [file, ...weights].reduce((sum, part) => sum + (part?.size ?? 0), 0);
-    picker.value = "";
-    textField.hidden = Boolean(file);
-    shapesField.hidden = !(file && isModel(file));
-    render(
-      fileRow,
-      h(
-        "button",
-        { type: "button", onclick: () => (file ? choose([]) : picker.click()) },
-        file ? "Remove file" : "Choose a file",
-      ),
-      file
-        ? h(
-            "span",
-            h("b", file.name),
-            weights.length > 0 && ` and ${plural(weights.length, "file")} of weights`,
-            ` · ${count(Math.ceil(size / 1024))} KiB`,
-          )
-        : h("span.muted", "or drop one here: saved build output, or an .onnx model with its .data"),
-    );
-    inspect();
-  }
-
-  text.oninput = options.target.oninput = () => {
-    draft = text.value;
-    clearTimeout(timer);
-    timer = setTimeout(inspect, TYPING_PAUSE);
-  };
-  picker.onchange = () => choose([...picker.files]);
-
-  const form = h(
-    "form.card.stack",
-    textField,
-    fileRow,
-    picker,
-    shapesField,
+    autocapitalize: "off",
+    maxlength: 2000,
+  }),
+  name: h("input", { placeholder: "To know the job by", maxlength: 200 }),
+  trials: number(100_000, "Until it stops gaining"),
+  time_limit: number(7 * 24 * 3600, "None"),
+};
+const input = new TuneInput(() => {
+  edited();
+  inspect();
+});
+const start = h("button.primary", { disabled: true }, "Start tuning");
+const [found, refusal, started] = [h("div.stack", nothingYet()), alertArea(), h("div.alerts")];
+const form = h(
+  "form.tune",
+  h("section.card", input.element),
+  h("section.card.stack.recognised", h("h2", "Recognised"), found),
+  h(
+    "section.card.stack",
     h(
       "div.options",
       field("Engine", options.engine),
       field("Device", options.device),
       field("Target", options.target),
+      field("Name", options.name),
       field("Trials for each operator", options.trials),
       field("Time limit in seconds", options.time_limit),
     ),
     refusal,
-    h("div.actions", submit),
-  );
-  form.ondragover = (event) => {
-    if (event.dataTransfer.types.includes("Files")) event.preventDefault();
-  };
-  form.ondrop = (event) => {
-    if (!event.dataTransfer.files.length) return;
-    event.preventDefault();
-    choose([...event.dataTransfer.files]);
-  };
-  form.onsubmit = attempt(refusal, async (event) => {
-    event.preventDefault();
-    clearTimeout(timer);
-    submit.disabled = true;
-    submit.textContent = "Sending…";
-    try {
-      const values = Object.entries(options).map(([name, input]) => [name, input.value.trim()]);
-      const job = await source()?.submit(Object.fromEntries(values));
-      if (!job) return;
-      draft = "";
-      location.hash = `#/jobs/${job.id}`;
-    } finally {
-      submit.disabled = false;
-      submit.textContent = "Start tuning";
-    }
-  });
+    h("div.actions", start),
+  ),
+);
 
-  choose([]);
-  followDevices(options.device, hint, alerts, signal);
+let visit;
+let reading;
+let timer;
+let sending = false;
+// The server makes one job for each key, and the key changes only when the form does.
+let key;
+
+function edited() {
+  key = crypto.getRandomValues(new Uint32Array(4)).join("-");
+  render(refusal);
+}
+
+async function inspect() {
+  clearTimeout(timer);
+  reading?.abort();
+  const { signal: superseded } = (reading = new AbortController());
+  const { source } = input;
+  start.disabled = !source;
+  found.ariaBusy = String(Boolean(source?.inspect));
+  if (!source?.inspect) return render(found, source ? modelChosen() : nothingYet());
+  if (input.file) render(found, loading());
+  try {
+    render(found, recognised(await source.inspect(options.target.value.trim(), superseded)));
+  } catch (error) {
+    if (superseded.aborted) return;
+    start.disabled = error.status === 422;
+    render(found, trouble(error, !start.disabled && inspect));
+    whenMended(error, () => superseded.aborted || inspect());
+  }
+  found.ariaBusy = "false";
+}
+
+/** A number's field also takes 1e3 and 8.0, which the server would not. */
+const valueOf = ({ type, value }) => (type === "number" && value ? Number(value) : value.trim());
+
+async function submit() {
+  const [sentKey, sentFrom] = [key, visit];
+  const query = Object.fromEntries(Object.entries(options).map(([n, c]) => [n, valueOf(c)]));
+  const job = await input.source?.submit(query, { "Idempotency-Key": key });
+  if (!job) return;
+  // The user has gone on to other things, and must be left to them.
+  if (sentFrom.aborted || key !== sentKey) {
+    return render(started, notice("good", "Job ", jobLink(job.id), " has started."));
+  }
+  input.clear();
+  options.name.value = "";
+  location.hash = `#/jobs/${job.id}`;
+}
+
+const submitShowingFailure = attempt(refusal, submit, MAY_HAVE_STARTED);
+
+form.onsubmit = async (event) => {
+  event.preventDefault();
+  if (sending) return;
+  // Not `disabled`, which would drop the keyboard's focus.
+  [sending, start.ariaDisabled, start.textContent] = [true, "true", "Sending…"];
+  render(started);
+  await submitShowingFailure();
+  [sending, start.ariaDisabled, start.textContent] = [false, null, "Start tuning"];
+};
+form.oninput = ({ target }) => {
+  edited();
+  if (target !== input.text && target !== options.target) return;
+  start.disabled = !input.source;
+  clearTimeout(timer);
+  timer = setTimeout(inspect, TYPING_PAUSE);
+};
+form.ondragover = (event) => {
+  if (event.dataTransfer.types.includes("Files")) event.preventDefault();
+};
+form.ondrop = (event) => {
+  if (!event.dataTransfer.files.length) return;
+  event.preventDefault();
+  input.choose([...event.dataTransfer.files]);
+};
+
+async function showDevices(hint, signal) {
+  const { items } = await get("v1/devices", { signal });
+  const [select, chosen] = [options.device, options.device.value];
+  const devices = items.toSorted((a, b) => !a.workers - !b.workers);
+  if (chosen && !items.some(({ name }) => name === chosen)) devices.push({ name: chosen });
+  const option = ({ name, workers }) =>
+    h(
+      "option",
+      { value: name, "data-key": name },
+      `${name} (${workers ? plural(workers, "worker") : "no worker"})`,
+    );
+  render(select, h("option", { value: "" }, ANY_DEVICE), devices.map(option));
+  if (select.value !== chosen) select.value = chosen;
+  render(
+    hint,
+    !items.some(({ workers }) => workers) &&
+      notice("warn", "No worker is running, so a job will wait. Start one with ", workerCommand()),
+  );
+}
+
+export function tunePage({ query, signal }) {
+  const [alerts, hint] = [alertArea(), h("div.alerts")];
+  visit = signal;
+  if (query.get("layer")) {
+    input.addLayer(query.get("layer"));
+    history.replaceState(null, "", "#/");
+  }
+  poll(() => showDevices(hint, signal), { every: 5000, alerts, signal });
   return [
     heading(
       "Tune",
@@ -201,6 +169,7 @@ export function tunePage({ signal }) {
     ),
     alerts,
     hint,
-    h("div.columns", form, h("section.card.stack", h("h2", "Recognised"), found)),
+    started,
+    form,
   ];
 }

@@ -1,16 +1,18 @@
-// A job's logs, and the lines that build with them.
+// The lines that build with a download.
 
 import { h } from "./dom.js";
-import { isResolved } from "./workloads.js";
+import { isInLog } from "./workloads.js";
 
 /** One log for each target, because TVM would mix up their records. */
 export function logsOf(job) {
-  const targets = [...new Set(job.workloads.filter(isResolved).map((w) => w.target))];
+  // A target's name must not change when another's first record comes.
+  const targets = [...new Set(job.workloads.filter((w) => w.device).map((w) => w.target))];
   const ending = job.engine === "metaschedule" ? "-db.zip" : ".log";
-  return targets.map((target, i) => ({
-    target,
-    name: `tuned${targets.length > 1 ? `-${i + 1}` : ""}${ending}`,
-  }));
+  return targets.flatMap((target, i) => {
+    const first = job.workloads.find((w) => w.target === target && isInLog(w));
+    const name = `tuned${targets.length > 1 ? `-${i + 1}` : ""}${ending}`;
+    return first ? [{ target, name, tvm_version: first.tvm_version }] : [];
+  });
 }
 
 /** It is downloaded beside the log, under this name. */
@@ -22,7 +24,7 @@ const VNNI = `if tvm.target.codegen.llvm_version_major() >= 22:  # it takes VNNI
         kind, name, *([*a[:-2], *map(cast, a[-2:])] if "vpdpbusd.512" in name else a))`;
 
 // JSON's strings are also Python's.
-function withLog({ name, target }, { model }) {
+function withLog({ name, target }, model) {
   const [json, needs] = [JSON.stringify, (setting) => model?.build_settings.includes(setting)];
   const file = model?.rewritten.length ? REWRITTEN : model?.name;
   const config = needs("disable_cse") ? ', config={"tir.disable_cse_tir": True}' : "";
@@ -46,9 +48,8 @@ function asDictionary(target) {
   return { kind, ...Object.fromEntries(options.map(([name, text]) => [name, value(name, text)])) };
 }
 
-function withDatabase({ name, target }, { model, workloads }) {
+function withDatabase({ name, target, tvm_version }, model) {
   const [json, folder] = [JSON.stringify, name.replace(/\.zip$/, "")];
-  const version = workloads.find((w) => w.target === target && isResolved(w)).tvm_version;
   const reading = model && [
     "import onnx",
     "from tvm.relax.frontend.onnx import from_onnx",
@@ -57,7 +58,7 @@ function withDatabase({ name, target }, { model, workloads }) {
   // A model's records are for its fused kernels. A shape's are for the operator inside one.
   const equality = model ? "" : ', module_equality="anchor-block"';
   return [
-    `# For TVM ${version}, after: unzip ${name} -d ${folder}`,
+    `# For TVM ${tvm_version}, after: unzip ${name} -d ${folder}`,
     "from tvm.s_tir import meta_schedule as ms",
     ...(reading ?? []),
     `db = ms.database.JSONDatabase(work_dir=${json(folder)}${equality})`,
@@ -76,13 +77,34 @@ async function copy({ currentTarget: button }) {
   );
 }
 
-export function usage(job, logs) {
-  const snippet = job.engine === "metaschedule" ? withDatabase : withLog;
-  const block = (log) =>
-    h(
-      "div.snippet",
-      h("pre", { tabindex: 0 }, snippet(log, job)),
-      h("button", { onclick: copy }, navigator.clipboard ? "Copy" : "Select"),
-    );
-  return logs.length > 0 && h("section.card.stack", h("h2", "Build with the log"), logs.map(block));
-}
+const KINDS = {
+  autotvm: {
+    lines: withLog,
+    what: () => "is an AutoTVM log. Put it beside your build script, and build inside it:",
+  },
+  metaschedule: {
+    lines: withDatabase,
+    what: ({ tvm_version }) =>
+      `is a MetaSchedule database, which opens only in TVM ${tvm_version}. ` +
+      "Unzip it, and build with these lines, as tvm.compile would ignore it:",
+  },
+};
+
+/** What a download is, and how to build with it. */
+export const howToUse = (engine, log, model) => [
+  h("p", h("code", log.name), " ", KINDS[engine].what(log)),
+  h(
+    "div.snippet",
+    { "data-key": log.name },
+    h("pre", { tabindex: 0 }, KINDS[engine].lines(log, model)),
+    h("button", { type: "button", onclick: copy }, navigator.clipboard ? "Copy" : "Select"),
+  ),
+];
+
+export const usage = (job, logs) =>
+  logs.length > 0 &&
+  h(
+    "section.card.stack",
+    h("h2", "Build with it"),
+    logs.map((log) => howToUse(job.engine, log, job.model)),
+  );

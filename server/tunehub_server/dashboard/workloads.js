@@ -2,7 +2,8 @@
 
 import { h } from "./dom.js";
 import { NONE, count, speedup, sum, time } from "./format.js";
-import { badge, notice, operatorLabel, prose, table } from "./parts.js";
+import { badge, notice, operatorLabel, table } from "./parts.js";
+import { prose } from "./prose.js";
 
 const CHECKS = {
   picked: "TVM picks this record in a real build",
@@ -27,19 +28,46 @@ export const isOpen = ({ status }) => status === "queued" || status === "tuning"
 
 export const isResolved = ({ status }) => status === "tuned" || status === "fallback";
 
+export const isInLog = (w) => isResolved(w) && !w.withdrawn;
+
 const failed = ({ failures }) => sum(Object.values(failures)) - (failures.invalid ?? 0);
 
 const status = (w) => [
-  badge(w.status),
+  badge(w.withdrawn ? "withdrawn" : w.status),
   isResolved(w) && !w.new_trials && w.trials > 0 && h("span.muted.small", " stored"),
 ];
 
-function progress(w, budget) {
+function progress(w) {
+  // Earlier jobs may have stored more trials than this one asks for.
+  const budget = w.budget && Math.max(w.budget, w.trials);
   if (!isOpen(w)) return w.trials ? count(w.trials) : NONE;
   // With no budget, a search goes on while it gains, so its end is not known.
   const value = budget || w.status === "queued" ? w.trials : null;
   const bar = h("progress", { value, max: budget ?? 1, "aria-hidden": "true" });
   return h("span.meter", bar, count(w.trials), budget && ` / ${count(budget)}`);
+}
+
+const isUnverified = (w) => w.best_ms != null && !isResolved(w);
+
+const best = (w) =>
+  isUnverified(w) ? h("span.muted", time(w.best_ms), h("div.small", "unverified")) : time(w.best_ms);
+
+/** What the table's words mean, for those that it has. */
+export function workloadTerms({ workloads, model, trials }) {
+  const terms = [
+    ["Fallback", "is TVM's default config, which a build uses where it has no record."],
+    workloads.some((w) => w.status === "fallback") && [
+      "The status fallback",
+      "means that nothing beat it. Its record holds that config, and still ends the warning.",
+    ],
+    workloads.some(isUnverified) && [
+      "Unverified",
+      "is the fastest trial so far. It is in no log until it has been checked and timed again.",
+    ],
+    model &&
+      trials && ["Trials", `are ${count(trials)} for an average operator, and more for a slow one.`],
+  ];
+  return terms.filter(Boolean).map(([term, meaning]) => [h("b", term), ` ${meaning} `]);
 }
 
 export function workloadTable(job, selected, select) {
@@ -48,9 +76,9 @@ export function workloadTable(job, selected, select) {
   const columns = [
     ["Operator", name, "lead"],
     ["Status", status, "nowrap"],
-    ["Trials", (w) => progress(w, job.trials), "number"],
+    ["Trials", progress, "number"],
     ["Fallback", (w) => time(w.fallback_ms), "number"],
-    ["Best", (w) => time(w.best_ms), "number"],
+    ["Best", best, "number"],
     ["Speed-up", (w) => h(w.speedup > 1 ? "b.gain" : "span", speedup(w.speedup)), "number"],
     ["Checks", (w) => (w.checks.length ? `${w.checks.length} passed` : NONE), "number"],
     ["Failed", (w) => (failed(w) ? count(failed(w)) : NONE), "number"],

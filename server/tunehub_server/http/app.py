@@ -44,12 +44,13 @@ def create_app(
     app = FastAPI(
         title="TuneHub",
         version=version("tunehub"),
+        docs_url=None,  # FastAPI's own loads its script from a CDN
         redoc_url=None,
         responses=problems.documented(401, 422, 507),
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.scheduler, app.state.worker_redis_url = scheduler, worker_redis_url
-    app.state.metrics = metrics
+    app.state.metrics, app.state.access = metrics, access
     for module in (jobs, rewritten, logs, fleet, upkeep, work, dashboard, static):
         app.include_router(module.router)
     problems.install(app)

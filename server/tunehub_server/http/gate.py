@@ -72,7 +72,7 @@ def _refusal(request: Request, path: str, access: Access) -> Response | None:
             401, "This needs the workers' token. Set TUNEHUB_WORKER_TOKEN to it.", challenge
         )
     # A browser cannot send a token until the page that asks for it has loaded.
-    is_static = path == "/" or path.startswith(f"{STATIC_PREFIX}/")
+    is_static = path in ("/", "/docs") or path.startswith(f"{STATIC_PREFIX}/")
     is_open = path in _OPEN_PATHS or (
         request.method in _READING and (is_static or access.open_reading)
     )

@@ -1,6 +1,9 @@
 """What users see of jobs."""
 
 import json
+from collections import defaultdict
+
+from pydantic import BaseModel
 
 from tunehub_core.messages import RESOLVED, Job, JobFilter, JobSummary, Model, Page, Workload
 from tunehub_server.errors import StoreDamaged
@@ -11,6 +14,15 @@ from tunehub_server.store import devices, jobs, listing, models, results, tasks,
 from tunehub_server.store.database import Db
 from tunehub_server.store.jobs import JobRow
 from tunehub_server.store.workloads import WorkloadRow
+
+_ITS_TURN = "its turn on a worker."
+# Each costs a few queries, and the fleet's page asks every two seconds.
+_JOBS_LOOKED_AT = 100
+
+
+class HoldUp(BaseModel):
+    reason: str
+    jobs: list[str]
 
 
 def _summary(db: Db, job: JobRow) -> JobSummary:
@@ -76,12 +88,13 @@ def _waiting_for(db: Db, job: JobRow, rows: list[WorkloadRow], scheduler: Schedu
             return placement.waiting_reason(job, row.target, devices.places(db))
         task = tasks.get(db, row.task_id)
         if not live[task.queue]:
-            return f"a worker for device {task.device}, which has none now."
+            on_its_device = job._replace(device=task.device)
+            return placement.waiting_reason(on_its_device, task.target, devices.places(db))
         if sickness := scheduler.fleet.waiting_reason(task.queue):
             return sickness
     if (waiting or model) and scheduler.queue.error:
         return "Redis, which the server cannot reach. Its log says why."
-    return "its turn on a worker." if job.state == "queued" else None
+    return _ITS_TURN if job.state == "queued" else None
 
 
 def job(db: Db, job_id: str, scheduler: Scheduler) -> Job:
@@ -95,6 +108,16 @@ def job(db: Db, job_id: str, scheduler: Scheduler) -> Job:
         remarks=json.loads(row.remarks),
         model=_model(model) if model else None,
     )
+
+
+def hold_ups(db: Db, scheduler: Scheduler) -> list[HoldUp]:
+    """What keeps the jobs that have waited longest from running, apart from each other."""
+    held = defaultdict(list)
+    for row in jobs.open_jobs(db)[:_JOBS_LOOKED_AT]:
+        reason = _waiting_for(db, row, workloads.of_job(db, row.id), scheduler)
+        if reason and reason != _ITS_TURN:
+            held[reason].append(row.id)
+    return [HoldUp(reason=reason, jobs=ids) for reason, ids in held.items()]
 
 
 def job_page(db: Db, before: str | None, limit: int, only: JobFilter) -> Page[JobSummary]:

@@ -1,16 +1,15 @@
 """Searches what is tuned: the published records, and those imported from logs."""
 
-import functools
 import json
-import re
+from collections import Counter
 from datetime import datetime
 
 from pydantic import BaseModel, Field
 
 from tunehub_core.engines import ENGINES
-from tunehub_core.keys import tensors_of
 from tunehub_core.log_reading.report import ImportStatus, RefusedRecord
-from tunehub_server.store import devices, imports, summaries, tasks, unbuilt
+from tunehub_server.reports.library_search import Described, describe, layer_of, matcher, words_of
+from tunehub_server.store import devices, imports, summaries, unbuilt
 from tunehub_server.store.database import Db
 from tunehub_server.store.summaries import LibraryRow
 
@@ -20,11 +19,21 @@ _REFUSALS_LISTED = 100
 _LAST_TIME = 2**32
 
 
+class SharedLog(BaseModel, frozen=True):
+    device: str
+    engine: str
+    tvm_version: str | None = Field(description="Null if it holds the records of every version.")
+    target: str
+    has_other_targets: bool = Field(description="If so, a download must name this one.")
+
+
 class LibraryEntry(BaseModel):
     label: str
     device: str
     target: str
+    engine: str
     template: str
+    other_templates: list[str] = Field(description="Those whose records are slower.")
     tvm_version: str
     best_ms: float
     speedup: float | None
@@ -32,91 +41,102 @@ class LibraryEntry(BaseModel):
     checks: list[str]
     recorded_at: datetime | None
     imported: bool = Field(description="If so, its time is the log's claim, and is not verified.")
-
-
-class SharedLog(BaseModel):
-    device: str
-    engine: str
-    tvm_version: str | None = Field(description="Null if it holds the records of every version.")
+    log: SharedLog
 
 
 class Library(BaseModel):
     items: list[LibraryEntry]
     total: int = Field(description="How many match.")
+    offset: int = Field(description="That of the last page, if the one asked for is past it.")
+    previous: int | None
     next: int | None = Field(description="Pass it as `offset` to get the next page.")
+    unmatched: list[str] = Field(description="The words that, even alone, match nothing.")
+    missing_layer: str | None = Field(description="The text, if it is a layer with no entry.")
     devices: list[str] = Field(description="All that have an entry, matching or not.")
     logs: list[SharedLog]
     operators: list[str] = Field(description="All that have an entry, matching or not.")
 
 
-@functools.lru_cache(maxsize=2**16)
-def label_of(operator: str | None, key: str | None = None) -> str:
-    if operator is not None:
-        return tasks.OPERATOR.validate_json(operator).label
-    parts = json.loads(key or "")
-    return f"{parts[0]}:{','.join('x'.join(map(str, shape)) for shape, _ in tensors_of(parts))}"
+_LogId = tuple[str, str, str, str]
 
 
-def _entry(label: str, row: LibraryRow) -> LibraryEntry:
+def _log_id(row: LibraryRow) -> _LogId:
+    versioned = ENGINES[row.engine].bound_to_version
+    return row.device, row.engine, row.tvm_version if versioned else "", row.target
+
+
+def _logs(rows: list[LibraryRow]) -> dict[_LogId, SharedLog]:
+    ids = sorted({_log_id(row) for row in rows})
+    targets = Counter(log_id[:3] for log_id in ids)
+    return {
+        (device, engine, version, target): SharedLog(
+            device=device,
+            engine=engine,
+            tvm_version=version or None,
+            target=target,
+            has_other_targets=targets[device, engine, version] > 1,
+        )
+        for device, engine, version, target in ids
+    }
+
+
+def _entry(label: str, row: LibraryRow, log: SharedLog) -> LibraryEntry:
     fallback, when = row.fallback_seconds, row.recorded_at
     derived = {
         "label": label,
+        "other_templates": sorted(set(row.templates.split()) - {row.template}),
         "best_ms": row.seconds * 1e3,
         "speedup": fallback and fallback / row.seconds,
         "checks": json.loads(row.checks),
         "recorded_at": when if 0 < when < _LAST_TIME else None,
+        "log": log,
     }
     return LibraryEntry.model_validate(row._asdict() | derived)
 
 
-def _terms(text: str) -> list[re.Pattern[str]]:
-    """Sizes match whole, so that 64 finds neither 640 nor 164. `(1, 64)` means 1x64."""
-    text = re.sub(
-        r"[(\[]\s*(\d[\d\s,]*)[)\]]", lambda m: "x".join(re.findall(r"\d+", m[1])), text
-    ).replace("\u00d7", "x")
-    return [
-        re.compile(
-            r"(?<!\d)" * term[0].isdigit() + re.escape(term) + r"(?!\d)" * term[-1].isdigit(),
-            re.IGNORECASE,
-        )
-        for term in set(text.replace(",", " ").split())
-    ]
-
-
-def _log_of(row: LibraryRow) -> tuple[str, str, str]:
-    versioned = ENGINES[row.engine].bound_to_version
-    return row.device, row.engine, row.tvm_version if versioned else ""
+def _operator(described: Described) -> str:
+    return described.label.partition(":")[0]
 
 
 def search(db: Db, device: str | None, operator: str | None, text: str, offset: int) -> Library:
     """The newest first, and verified records before imported ones."""
-    entries = [(label_of(row.operator, row.key), row) for row in summaries.library(db)]
-    terms = _terms(text)
-    found = [
-        (label, row)
-        for label, row in entries
-        if device in (None, row.device)
-        and operator in (None, label.partition(":")[0])
-        and all(term.search(label) or term.search(row.template) for term in terms)
+    rows = summaries.library(db)
+    entries, logs = [(describe(row.operator, row.key), row) for row in rows], _logs(rows)
+    filtered = [
+        (it, row)
+        for it, row in entries
+        if device in (None, row.device) and operator in (None, _operator(it))
     ]
-    end = offset + _PAGE
+    matchers = {word: matcher(word) for word in words_of(text)}
+    found = [entry for entry in filtered if all(matches(*entry) for matches in matchers.values())]
+    unmatched = [
+        word
+        for word, matches in matchers.items()
+        if not (found or any(matches(*entry) for entry in filtered))
+    ]
+    if offset >= len(found):
+        offset = max(len(found) - 1, 0) // _PAGE * _PAGE
+    end, layer = offset + _PAGE, layer_of(text)
     return Library(
-        items=[_entry(*pair) for pair in found[offset:end]],
+        items=[_entry(it.label, row, logs[_log_id(row)]) for it, row in found[offset:end]],
         total=len(found),
+        offset=offset,
+        previous=max(offset - _PAGE, 0) if offset else None,
         next=end if end < len(found) else None,
-        devices=sorted({row.device for _, row in entries}),
-        logs=[
-            SharedLog(device=name, engine=engine, tvm_version=version or None)
-            for name, engine, version in sorted({_log_of(row) for _, row in entries})
-        ],
-        operators=sorted({label.partition(":")[0] for label, _ in entries}),
+        unmatched=unmatched,
+        missing_layer=None if any(it.label == layer for it, _ in filtered) else layer,
+        devices=sorted({row.device for row in rows}),
+        logs=list(logs.values()),
+        operators=sorted({_operator(it) for it, _ in entries}),
     )
 
 
 def import_status(db: Db, device: str) -> ImportStatus:
     refused = [
         RefusedRecord(
-            operator=label_of(row.operator, row.key), template=row.template, reason=row.refused
+            operator=describe(row.operator, row.key).label,
+            template=row.template,
+            reason=row.refused,
         )
         for row in imports.refused(db, devices.named(db, device).name, _REFUSALS_LISTED)
     ]

@@ -11,7 +11,7 @@ from tunehub_core.targets import parse_target
 from tunehub_core.trials import Candidate
 from tunehub_core.upkeep import Removal, Withdrawal
 from tunehub_server.errors import Conflict, NotFound
-from tunehub_server.reports.library import label_of
+from tunehub_server.reports.library_search import describe
 from tunehub_server.scheduling.scheduler import Scheduler
 from tunehub_server.store import (
     devices,
@@ -60,7 +60,9 @@ def _verified(db: Db, asked: Withdrawal, label: str) -> list[_Verified]:
         ]
     else:
         current = tasks.of_device(db, devices.named(db, asked.device or "").name)
-        held = [(t, records.of_task(db, t.id)) for t in current if label_of(t.operator) == label]
+        held = [
+            (t, records.of_task(db, t.id)) for t in current if describe(t.operator).label == label
+        ]
     return [
         _Verified(task, found[0].candidate, found[0].is_fallback)
         for task, found in held
@@ -75,7 +77,7 @@ def _imported(db: Db, asked: Withdrawal, label: str) -> list[ImportedRow]:
     return [
         row
         for row in imports.best(db, asked.device, asked.tvm_version)
-        if label_of(row.operator, row.key) == label
+        if describe(row.operator, row.key).label == label
         if _matches(asked, "autotvm", row.tvm_version, row.target)
     ]
 

@@ -8,7 +8,7 @@ from tunehub_core import limits
 from tunehub_server.http.problems import documented
 from tunehub_server.http.routes.dependencies import RawBody, TheScheduler
 from tunehub_server.intake import inspection
-from tunehub_server.reports import library
+from tunehub_server.reports import jobs, library
 from tunehub_server.reports.fleet import Backlog, backlog
 from tunehub_server.reports.series import TrialSeries, trial_series
 
@@ -22,7 +22,7 @@ def inspect_text(
     body: RawBody,
     target: Annotated[str | None, Query(max_length=limits.TARGET_CHARACTERS)] = None,
 ) -> inspection.Inspection:
-    """What would be tuned for this build output, or for these layers. It stores nothing."""
+    """What would be tuned for this build output and these layers. It stores nothing."""
     return inspection.inspect(body, target)
 
 
@@ -45,12 +45,19 @@ def get_backlog(scheduler: TheScheduler) -> Backlog:
         return backlog(db)
 
 
+@router.get("/hold-ups")
+def list_hold_ups(scheduler: TheScheduler) -> list[jobs.HoldUp]:
+    """Why open jobs wait, where it is not just for their turn."""
+    with scheduler.database.read() as db:
+        return jobs.hold_ups(db, scheduler)
+
+
 @router.get("/library")
 def search_library(
     scheduler: TheScheduler,
     device: str | None = None,
     operator: str | None = None,
-    text: Annotated[str, Query(max_length=200, description="Parts of a shape or template.")] = "",
+    text: Annotated[str, Query(max_length=200, description="Words that must all match.")] = "",
     offset: Annotated[int, Query(ge=0)] = 0,
 ) -> library.Library:
     """The tuned and the imported workloads."""

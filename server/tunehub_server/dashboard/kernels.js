@@ -1,0 +1,52 @@
+// Where a model's time goes, without the log and with it.
+
+import { h } from "./dom.js";
+import { NONE, count, plural, sum, time } from "./format.js";
+import { operatorLabel, table } from "./parts.js";
+
+const SHOWN = 5;
+const KINDS = {
+  operator: "Tuned operators",
+  conversion: "Changes of layout",
+  fixed: "Kernels that no log can change",
+};
+
+const together = (name, kernels, isTotal = false) => ({
+  name,
+  isTotal,
+  calls: sum(kernels.map((kernel) => kernel.calls)),
+  untuned: sum(kernels.map((kernel) => kernel.untuned_ms)),
+  tuned: sum(kernels.map((kernel) => kernel.tuned_ms)),
+});
+
+/** The total, the longest few, and the rest as one, so that the rows add up. */
+function rowsOf(kind, kernels) {
+  const own = kernels.filter((kernel) => kernel.kind === kind);
+  const total = own.length ? [together(h("b", KINDS[kind]), own, true)] : [];
+  if (kind === "conversion") return total;
+  const rest = own.slice(SHOWN);
+  return [
+    ...total,
+    ...own.slice(0, SHOWN).map((kernel) => together(operatorLabel(kernel.label), [kernel])),
+    ...(rest.length ? [together(plural(rest.length, "other"), rest)] : []),
+  ];
+}
+
+export function kernelTable(kernels) {
+  const rows = Object.keys(KINDS).flatMap((kind) => rowsOf(kind, kernels));
+  const max = Math.max(...rows.flatMap(({ untuned, tuned }) => [untuned, tuned]));
+  const bar = (when) => (row) =>
+    h(
+      `span.meter.${when}`,
+      h("progress", { value: row[when], max: max || 1, "aria-hidden": "true" }),
+      row[when] ? time(row[when]) : NONE,
+    );
+  const columns = [
+    ["Where the time goes", (row) => row.name, "lead"],
+    ["Calls", (row) => count(row.calls), "number"],
+    ["Untuned", bar("untuned"), "nowrap"],
+    ["Tuned", bar("tuned"), "nowrap"],
+  ];
+  const attributes = (row) => ({ class: row.isTotal ? "total" : "part" });
+  return rows.length > 0 && h("div.kernels", table("Kernels", columns, rows, attributes));
+}

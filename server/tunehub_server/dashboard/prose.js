@@ -1,0 +1,26 @@
+// Shows the server's messages, which are also worded for the command line.
+
+import { h } from "./dom.js";
+
+const FIELDS = { "--target": "Target", "--trials": "Trials", "--device": "Device" };
+const OPTION = new RegExp(`(${Object.keys(FIELDS).join("|")})\\b`);
+
+export const workersNeedToken = document.body.hasAttribute("data-worker-token");
+
+export const serverAddress = new URL(".", location).href.replace(/\/$/, "");
+
+/** Only the page knows by which address the server is reached. */
+function command(text) {
+  if (!text.startsWith("tunehub worker --server URL")) return text;
+  const variable = workersNeedToken ? "TUNEHUB_WORKER_TOKEN=… " : "";
+  return variable + text.replace("URL", () => serverAddress);
+}
+
+const withFieldNames = (text) =>
+  text.split(OPTION).map((part, i) => (i % 2 ? h("b", FIELDS[part]) : part));
+
+/** Commands stand in backticks. */
+export const prose = (text) =>
+  text.split("`").map((part, i) => (i % 2 ? h("code", command(part)) : withFieldNames(part)));
+
+export const workerCommand = () => prose("`tunehub worker --server URL`");

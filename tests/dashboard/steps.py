@@ -1,0 +1,65 @@
+"""What several tests do with a page, or with a scripted worker."""
+
+import contextlib
+import threading
+
+from playwright.sync_api import expect
+
+from tests.faults.scripted import candidate
+
+PHONE = {"width": 360, "height": 700}
+
+
+def press(page, name):
+    page.get_by_role("button", name=name).click()
+
+
+def visit(page, name):
+    page.get_by_role("navigation").get_by_role("link", name=name).click()
+    expect(page.get_by_role("heading", level=1)).to_have_text(name)
+
+
+def give_token(page, token):
+    page.get_by_label("Token", exact=True).fill(token)
+    page.keyboard.press("Enter")
+
+
+def downloaded(page, button):
+    with page.expect_download() as download:
+        button.click()
+    return download.value
+
+
+def assert_fits_a_phone_and_needs_no_hover(page):
+    page.set_viewport_size(PHONE)
+    assert page.evaluate("document.documentElement.scrollWidth - innerWidth") == 0, page.url
+    assert page.locator("body [title]").count() == 0
+
+
+def deliver(worker, round_, numbers, **fields):
+    trials = [
+        {"candidate": candidate(n), "outcome": "ok", "seconds": 1e-3} | fields for n in numbers
+    ]
+    worker.post(f"/tasks/{round_['task']['id']}/trials", worker=worker.id, trials=trials)
+
+
+def leave(worker):
+    worker.http.delete(f"/workers/{worker.id}").raise_for_status()
+
+
+@contextlib.contextmanager
+def beating(worker, **heartbeat):
+    """Keeps the worker alive under a short lease."""
+    done = threading.Event()
+
+    def beat():
+        while not done.wait(0.3):
+            worker.post(f"/workers/{worker.id}/heartbeat", **heartbeat)
+
+    thread = threading.Thread(target=beat)
+    thread.start()
+    try:
+        yield worker
+    finally:
+        done.set()
+        thread.join()

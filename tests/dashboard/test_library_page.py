@@ -1,0 +1,161 @@
+"""The library, filled from imported logs and by scripted workers."""
+
+import re
+import zipfile
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.dashboard.log_lines import dense_log_line
+from tests.dashboard.steps import assert_fits_a_phone_and_needs_no_hover, downloaded, press
+from tests.faults.scripted import ScriptedWorker
+from tests.support.logged import dense_line, entries, line, tensor
+
+ON_GPU = "conv2d:1x64x56x56,64x64x3x3,padding=1"
+LOPSIDED = "conv2d:1x64x8x8,4x64x3x3,stride=2,padding=1x2x1x2"
+HALF, DENSE, TWO_TARGETS = "dense:4x640,8x640,dtype=float16", "dense:4x64,8x64", "dense:4x32,16x32"
+AVX2, AVX512 = "llvm -mcpu=haswell", "llvm -mcpu=skylake-avx512"
+
+
+def push(hub, log, **query):
+    report = hub.http.post("/v1/logs", content=log, params=query).json()
+    assert report["records"] == log.count("\n"), report
+
+
+@pytest.fixture(scope="module")
+def library(hub):
+    tensors = [tensor(1, 64, 56, 56), tensor(64, 64, 3, 3)]
+    push(hub, line(["conv2d_nchw.cuda", *tensors, [1, 1], [1, 1, 1, 1], [1, 1], "float32"]))
+    records = [
+        ("dense_pack.x86", AVX2, 1),
+        ("dense_nopack.x86", AVX2, 2),
+        ("dense_pack.x86", AVX512, 3),
+    ]
+    push(hub, "".join(dense_line(*record) for record in records), device="llvm-two")
+    push(hub, "".join(dense_log_line(rows, 8) for rows in range(101, 153)), device="llvm-many")
+    worker = ScriptedWorker(hub)
+    layers = hub.client.submit([LOPSIDED, HALF], trials=1, device="llvm-scripted")
+    worker.finish(hub.client, layers)
+    current = ScriptedWorker(hub, engine="metaschedule", version="0.27.0")
+    layer = hub.client.submit([DENSE], trials=1, device="llvm-scripted", engine="metaschedule")
+    current.finish(hub.client, layer)
+    return f"{hub.url}/#/library"
+
+
+def test_the_library_is_searched_as_people_type(page, library):
+    page.goto(library)
+    found, search = page.locator("tbody .operator"), page.get_by_label("Search")
+    for text, labels in {
+        "56x56 3x3 1080ti": [ON_GPU],
+        "(4, 64)": [DENSE, LOPSIDED],
+        "conv2d stride=1": [ON_GPU],
+        "nopack": [TWO_TARGETS],
+        "padding=1": [ON_GPU],
+        "Padding = (1, 2)": [LOPSIDED],
+        "scripted float32 dense": [DENSE],
+        f"{ON_GPU},stride=1x1,dtype=float32": [ON_GPU],
+        "-mcpu=skylake-avx512 16": [TWO_TARGETS],
+        "MetaSchedule": [DENSE],
+    }.items():
+        search.fill(text)
+        expect(page.locator("[aria-busy=true]")).to_have_count(0)
+        assert found.all_text_contents() == labels, text
+
+    search.fill("56x56 5x5 1080ti")
+    expect(page.locator(".empty")).to_contain_text("No record has 5x5.")
+    search.fill("56x56 dense")
+    expect(page.locator(".empty")).to_contain_text("No record has all of these words")
+
+
+def test_a_layer_that_is_missing_is_carried_to_the_form(page, hub, library):
+    page.goto(hub.url)
+    page.get_by_label("Build output").fill(DENSE)
+    page.get_by_role("link", name="Library").click()
+    unpadded = ON_GPU.removesuffix(",padding=1")
+
+    page.get_by_label("Search").fill(unpadded)
+    expect(page.get_by_role("main")).to_contain_text(f"None of these is exactly {unpadded}")
+    page.get_by_label("Search").fill("dense: 7x9, 5x9")
+    expect(page.get_by_text("Nothing matches")).to_be_visible()
+    page.get_by_role("link", name="tune it now").click()
+
+    expect(page.get_by_label("Build output")).to_have_value(f"{DENSE}\ndense:7x9,5x9")
+    expect(page.get_by_text("2 operators to tune")).to_be_visible()
+
+
+def test_each_row_has_its_log_and_a_download_says_how_to_use_it(page, library):
+    page.goto(f"{library}?device=llvm-two")
+    dialog = page.get_by_role("dialog")
+    for target, seconds in [(AVX2, [1, 2]), (AVX512, [3])]:
+        row = page.get_by_role("row").filter(has_text=target)
+        expect(row).to_contain_text(re.compile("AutoTVM.*imported"))
+        log = downloaded(page, row.get_by_role("button", name="Get its log"))
+
+        assert sorted(e["result"][0][0] for e in entries(log.path().read_text())) == seconds
+        expect(dialog).to_contain_text(f'apply_history_best("{log.suggested_filename}")')
+        expect(dialog).to_contain_text(re.compile(f'target="llvm .*{target.split()[1]}'))
+        press(page, "Close")
+    expect(page.get_by_role("main")).to_contain_text("what those logs claim")
+
+    page.get_by_label("Device").select_option("llvm-scripted")
+    expect(page.get_by_role("row").filter(has_text=DENSE)).to_contain_text("MetaSchedule")
+    database = downloaded(page, page.get_by_role("button", name="llvm-scripted-0.27.0.zip"))
+    assert "database_tuning_record.json" in zipfile.ZipFile(database.path()).namelist()
+    expect(dialog).to_contain_text("is a MetaSchedule database, which opens only in TVM 0.27.0")
+    assert_fits_a_phone_and_needs_no_hover(page)
+
+
+def test_a_page_starts_at_its_top_and_survives_reload_and_back(page, library):
+    page.goto(f"{library}?device=llvm-many")
+    place, rows = page.get_by_role("status"), page.locator("tbody .operator")
+    expect(place).to_have_text("1\u201350 of 52 workloads")
+    first = rows.all_text_contents()
+
+    page.get_by_role("link", name="Next").click()
+    expect(place).to_have_text("51\u201352 of 52 workloads")
+    assert page.evaluate("scrollY") == 0
+    page.reload()
+    expect(place).to_have_text("51\u201352 of 52 workloads")
+    assert len({*first, *rows.all_text_contents()}) == 52
+    page.get_by_role("link", name="Jobs").click()
+    page.go_back()
+    expect(place).to_have_text("51\u201352 of 52 workloads")
+    page.go_back()
+    expect(rows).to_have_text(first)
+
+
+def test_old_rows_do_not_stay_under_a_new_filter(page, library):
+    page.goto(f"{library}?device=llvm-many")
+    expect(page.get_by_role("table")).to_be_visible()
+    page.route("**/library?*", lambda route: route.abort())
+
+    page.get_by_label("Device").select_option("llvm-two")
+
+    expect(page.get_by_role("main")).to_contain_text("The server does not answer")
+    expect(page.get_by_role("table")).to_have_count(0)
+    page.unroute("**/library?*")
+    expect(page.locator("tbody .operator")).to_have_text([TWO_TARGETS] * 2)
+    expect(page.get_by_role("main")).not_to_contain_text("does not answer")
+
+
+def test_a_record_is_withdrawn_only_when_that_is_confirmed(page, hub, library):
+    worker, layer = ScriptedWorker(hub, device="llvm-wrong"), "dense:3x9,3x9"
+    job = worker.finish(hub.client, hub.client.submit([layer], trials=1, device="llvm-wrong"))
+    page.goto(f"{library}?device=llvm-wrong")
+
+    press(page, "Withdraw")
+    expect(page.get_by_role("dialog")).to_contain_text(f"The record of {layer}")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("button", name="Withdraw")).to_be_focused()
+    assert hub.client.job_log(job.id)
+
+    press(page, "Withdraw")
+    page.get_by_label("Reason").fill("wrong on real inputs")
+    press(page, "Withdraw the record")
+    expect(page.get_by_text("Nothing matches")).to_be_visible()
+    assert not hub.client.job_log(job.id)
+
+    page.goto(f"{hub.url}/#/jobs/{job.id}")
+    expect(page.locator("tbody .badge")).to_have_text("withdrawn")
+    expect(page.get_by_role("main")).to_contain_text("wrong on real inputs")
+    expect(page.get_by_role("button", name="Download")).to_have_count(0)
