@@ -5,7 +5,7 @@ GPU ?= cuda
 
 export TOPHUB_LOCATION := NONE
 
-.PHONY: install demo test lint gpu-checks benchmark
+.PHONY: install demo test test-all lint gpu-checks benchmark
 
 install: .venv/installed
 
@@ -23,8 +23,12 @@ demo: .venv/installed
 	$(BIN)/tunehub tune examples/build-output.txt -o tuned.log
 
 # The tests of a file share their servers, and much of a test is waiting.
+PYTEST := $(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 test: .venv/installed-dev
-	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder $(PYTEST_OPTIONS)
+	$(PYTEST) -m "not slow" $(PYTEST_OPTIONS)
+
+test-all: .venv/installed-dev
+	$(PYTEST) $(PYTEST_OPTIONS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

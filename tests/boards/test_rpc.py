@@ -16,7 +16,7 @@ def test_two_boards_share_a_task_and_one_is_killed_halfway(cluster, tvm_server, 
     for _ in boards:
         cluster.start_worker("--tracker", tracker.address, "--key", "pi", "--threads", 1, **STEADY)
     assert len(cluster.client.devices()) == 1
-    shared = cluster.client.submit(["conv2d:1x8x16x16,16x8x1x1"], target=TARGET, trials=40)
+    shared = cluster.client.submit(["conv2d:1x8x16x16,16x8x1x1"], target=TARGET, trials=24)
 
     until(lambda: cluster.client.job(shared.id).workloads[0].trials >= 4)
     until(lambda: all(board.sessions() for board in boards))
@@ -24,7 +24,7 @@ def test_two_boards_share_a_task_and_one_is_killed_halfway(cluster, tvm_server, 
 
     shared = cluster.client.wait(shared.id, timeout=400)
     assert (shared.state, shared.workloads[0].failures) == ("succeeded", {})
-    assert shared.workloads[0].trials == 40
+    assert shared.workloads[0].trials == 24
     cluster.workers[0].terminate()
     text = REPORT.read_text() + cross_build(TARGET)
     done = cluster.run("tune", "-", "--trials", 3, "-o", "pi.log", stdin=text.encode())

@@ -108,7 +108,13 @@ def test_a_job_that_waits_for_a_board_names_the_command(cluster):
     ("options", "name", "flags", "core"),
     [
         ([], "cortex-a76-big", "-mcpu=cortex-a76 -mattr=+neon,+dotprod,+fullfp16", 1),
-        (["--target", f"{AARCH64} -mcpu=cortex-a55"], "cortex-a55-little", "", 0),
+        pytest.param(
+            ["--target", f"{AARCH64} -mcpu=cortex-a55"],
+            "cortex-a55-little",
+            "",
+            0,
+            marks=pytest.mark.slow,
+        ),
     ],
 )
 def test_big_little_is_timed_on_one_kind_of_core(cluster, ssh_board, options, name, flags, core):
@@ -129,6 +135,7 @@ def test_big_little_is_timed_on_one_kind_of_core(cluster, ssh_board, options, na
     assert pinned_to == {core}
 
 
+@pytest.mark.slow
 def test_a_32_bit_board_gives_right_results(cluster, ssh_board):
     variables = ssh_board(PI_2).variables | STEADY
 

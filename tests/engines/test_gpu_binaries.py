@@ -35,7 +35,9 @@ def check_kernels(name, elf):
     assert max(kernels.values()) > 64
 
 
-@pytest.mark.parametrize(("cuda", "arch"), [(12, 61), (12, 70), (13, 120)])
+@pytest.mark.parametrize(
+    ("cuda", "arch"), [(12, 61), pytest.param(12, 70, marks=pytest.mark.slow), (13, 120)]
+)
 def test_cuda_builds_cubins(toolchain, tmp_path, cuda, arch):
     candidates = [*CANDIDATES, "int8", *(["tensorcore"] if arch >= 70 else [])]
     paths = build(toolchain, tmp_path, "cuda", f"cuda -arch=sm_{arch}", candidates, cuda)

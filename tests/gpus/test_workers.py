@@ -20,6 +20,10 @@ def on(*cards):
     return pytest.mark.parametrize("hub", cards, indirect=True, ids=lambda c: NAMES.get(c, c))
 
 
+def slow(card):
+    return pytest.param(card, marks=pytest.mark.slow)
+
+
 def templates(hub, job):
     return {entry["input"][1] for entry in entries(hub.client.job_log(job.id))}
 
@@ -53,7 +57,7 @@ def test_the_warnings_go_and_the_result_stays(hub, user_build):
     assert not (hub.gpu and hub.gpu.events())
 
 
-@on("opencl", RTX_3090, MI50)
+@on(slow("opencl"), RTX_3090, slow(MI50))
 def test_winograd_depthwise_and_grouped(hub):
     job = hub.tune(
         "conv2d:1x4x6x6,4x4x3x3,padding=1",
@@ -68,7 +72,7 @@ def test_winograd_depthwise_and_grouped(hub):
 
 
 # PoCL has no float16.
-@on(RTX_3090, MI50)
+@on(RTX_3090, slow(MI50))
 def test_float16(hub):
     job = hub.tune(
         "conv2d:1x8x6x6,8x8x3x3,dtype=float16", "dense:4x24,8x24,dtype=float16", trials=2

@@ -92,7 +92,9 @@ def test_a_model_goes_from_warnings_to_none(hub, models, relax_build):
     assert all({"picked", "schedule", "memory"} < set(w.checks) for w in job.workloads)
 
 
-@on_both
+@pytest.mark.parametrize(
+    "hub", ["cpu", pytest.param("cuda", marks=pytest.mark.slow)], indirect=True
+)
 def test_records_of_shapes_serve_the_fused_operators_of_a_model(hub, relax_build):
     trials = 4 if hub.kind == "cpu" else 12
 

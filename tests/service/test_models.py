@@ -79,6 +79,7 @@ def test_a_key_in_tvms_own_spelling_is_resolved_within_a_time_limit(service, mod
     assert 0 < job.workloads[0].trials < 50
 
 
+@pytest.mark.slow
 def test_a_chain_of_5000_operators(service, models):
     job_id = submit(service, models["chain"], trials=100_000)
     until(lambda: service.client.job(job_id).model.stage != "extracting", 500)

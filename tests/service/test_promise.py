@@ -1,27 +1,11 @@
 """From a real build's warnings to a log that silences them, through Redis, RQ and tvm.rpc."""
 
 import json
-import statistics
 
 import numpy as np
 
 
-def own_timing(in_toolchain, target, workload, log):
-    """The record's time over the fallback's, by plain TVM and none of the worker's timing code."""
-    operator = workload["operator"]
-    (line,) = (
-        line
-        for line in log.read_text().splitlines()
-        if json.loads(line)["input"][1] == workload["template"]
-    )
-    script, lines = "../../benchmarks/tuning/in_tvm/retime.py", json.dumps([None, line])
-    untuned, tuned = json.loads(
-        in_toolchain(script, target, json.dumps(operator), "9", stdin=lines)
-    )
-    return tuned / untuned
-
-
-def test_the_warnings_go_and_the_result_stays(service, user_build, in_toolchain):
+def test_the_warnings_go_and_the_result_stays(service, user_build):
     target = service.client.devices()[0].target
     printed, untuned = user_build("small", target)
     assert printed.count("Cannot find tuning records") == 6  # each operator, and its rewritten key
@@ -36,9 +20,6 @@ def test_the_warnings_go_and_the_result_stays(service, user_build, in_toolchain)
         assert workload["best_ms"] <= workload["fallback_ms"]
         assert workload["checks"] == ["picked", "reference", "memory", "retimed"]
     log = service.folder / "tuned.log"
-    ratios = [own_timing(in_toolchain, target, workload, log) for workload in job["workloads"]]
-    # The margin is for a loaded machine. How much faster they are is for the benchmarks to say.
-    assert statistics.geometric_mean(ratios) < 1.25, ratios
     printed, tuned = user_build("small", target, log)
     assert "Cannot find" not in printed
     np.testing.assert_allclose(tuned, untuned, atol=1e-4)

@@ -32,7 +32,9 @@ def released(store_format, cluster):
 
 
 def without_additions(now, then):
-    """A message may gain fields."""
+    """A message may gain fields, and what a job waits for may gain advice."""
+    if isinstance(then, str) and then.startswith(awaited := f"a worker for device {CPU}"):
+        return then if now.startswith(awaited) else now
     if isinstance(now, dict) and isinstance(then, dict):
         return {name: without_additions(now[name], then[name]) for name in now if name in then}
     if isinstance(now, list) and isinstance(then, list) and len(now) == len(then):

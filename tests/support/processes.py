@@ -29,10 +29,11 @@ def environment(**variables):
 
 def until(condition, seconds=120):
     """Poll until the condition gives something true, and return that."""
-    deadline = time.monotonic() + seconds
+    start = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < deadline, f"still false after {seconds} s"
-        time.sleep(0.05)
+        waited = time.monotonic() - start
+        assert waited < seconds, f"still false after {seconds} s"
+        time.sleep(0.05 if waited < 2 else 0.1)
     return value
 
 
