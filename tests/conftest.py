@@ -15,10 +15,21 @@ from tunehub_worker.settings import WorkerSettings
 ROOT = Path(__file__).parent.parent
 # What each GPU back end needs of the system. docker/packages has the Debian packages.
 PROGRAMS = {"cuda": ["g++"], "opencl": ["g++", "oclgrind"], "rocm": ["g++", "llc-22", "ld.lld-22"]}
+FIRST = ["boards/test_ssh", "gpus", "service", "boards", "layouts", "faults", "engines", "builds"]
 
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="fail a test that would be skipped")
+
+
+def pytest_collection_modifyitems(items):
+    """The long files go first, and one alone waits for the boards' agent to compile."""
+
+    def place(item):
+        name = item.nodeid.removeprefix("tests/")
+        return next((n for n, start in enumerate(FIRST) if name.startswith(start)), len(FIRST))
+
+    items.sort(key=place)
 
 
 @pytest.hookimpl(wrapper=True)

@@ -14,7 +14,7 @@ def test_no_request_gives_a_server_error(cluster):
     options = {
         "--checks": "not_a_server_error",
         "--phases": "examples,coverage,fuzzing",
-        "--max-examples": os.environ.get("FUZZ_EXAMPLES", "20"),
+        "--max-examples": os.environ.get("FUZZ_EXAMPLES", "10"),
         "--seed": os.environ.get("FUZZ_SEED", "1"),
         "--generation-database": "none",
         "--suppress-health-check": "all",

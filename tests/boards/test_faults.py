@@ -29,7 +29,7 @@ def planted(tmp_path_factory, toolchain, ssh_board):
         ("wrong", "rejected", "outputs are wrong"),
         ("fused:stray", "rejected", "writes out of bounds"),
         ("crash_run", "run_failed", "SIGABRT"),
-        ("hang_run", "run_timeout", ""),
+        pytest.param("hang_run", "run_timeout", "", marks=pytest.mark.slow),
     ],
 )
 def test_a_defect_is_caught_on_the_board_and_blamed_on_its_config(planted, defect, outcome, reason):
@@ -47,6 +47,7 @@ def test_a_defect_is_caught_on_the_board_and_blamed_on_its_config(planted, defec
     until(lambda: not board.processes(), 20)
 
 
+@pytest.mark.slow
 def test_a_throttled_board_stores_nothing_until_it_has_cooled(planted):
     hub, plants, board = planted
     plants.set()

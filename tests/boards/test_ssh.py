@@ -53,6 +53,7 @@ def test_a_raspberry_pis_warnings_go_and_its_results_stay(hub, board, cross_buil
     assert [path.name[:13] for path in board.files()] == ["agent-aarch64"]
 
 
+@pytest.mark.slow
 def test_a_model_is_checked_on_the_board(hub, models):
     done = hub.run("tune", models["classifier"], "--input-shape", "batch=1", "--trials", 1)
 

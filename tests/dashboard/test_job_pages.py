@@ -189,6 +189,7 @@ def test_a_model_shows_where_its_time_goes(page, hub, worker, against_onnxruntim
     assert_fits_a_phone_and_needs_no_hover(page)
 
 
+@pytest.mark.slow
 def test_a_job_of_50000_trials_is_plotted_and_no_trial_is_fetched_twice(page, hub, worker):
     job = submit(hub, worker, "dense:4x8,8x8", trials=60_000)
     round_ = worker.take_search()

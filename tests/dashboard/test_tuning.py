@@ -102,6 +102,7 @@ def test_a_model_is_uploaded_and_its_check_is_shown(page, cluster, toolchain, tm
     expect(page.get_by_role("table", name="Operators").locator("tbody tr")).to_have_count(2)
 
 
+@pytest.mark.slow
 def test_a_model_is_taken_with_its_weights_and_comes_back_rewritten(page, cluster):
     model = Path(__file__).parents[1] / "data/models/default-export.onnx"
     page.goto(cluster.url)

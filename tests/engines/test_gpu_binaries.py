@@ -8,6 +8,7 @@ import pytest
 
 from tests.engines.gpu_elf import read_elf
 from tests.engines.gpu_runner import run
+from tests.support.marks import slow
 
 EM_CUDA, EM_AMDGPU = 190, 224
 CANDIDATES = ["direct", "direct_float16", "winograd", "dense", "dense_large"]
@@ -35,9 +36,7 @@ def check_kernels(name, elf):
     assert max(kernels.values()) > 64
 
 
-@pytest.mark.parametrize(
-    ("cuda", "arch"), [(12, 61), pytest.param(12, 70, marks=pytest.mark.slow), (13, 120)]
-)
+@pytest.mark.parametrize(("cuda", "arch"), [*slow((12, 61), (12, 70)), (13, 120)])
 def test_cuda_builds_cubins(toolchain, tmp_path, cuda, arch):
     candidates = [*CANDIDATES, "int8", *(["tensorcore"] if arch >= 70 else [])]
     paths = build(toolchain, tmp_path, "cuda", f"cuda -arch=sm_{arch}", candidates, cuda)
@@ -48,7 +47,7 @@ def test_cuda_builds_cubins(toolchain, tmp_path, cuda, arch):
         check_kernels(name, elf)
 
 
-@pytest.fixture(scope="module", params=["gfx906", "gfx90a"])
+@pytest.fixture(scope="module", params=["gfx906", *slow("gfx90a")])
 def hsacos(request, toolchain, tmp_path_factory):
     folder = tmp_path_factory.mktemp(request.param)
     return request.param, build(

@@ -24,6 +24,7 @@ def missing(toolchain, kind, **options):
     return run(toolchain(kind), "describe", kind=kind, **options)["missing"]
 
 
+@pytest.mark.slow
 def test_two_processes_compile_an_addon_once(toolchain, tmp_path):
     tools, cache = toolchain("opencl"), tmp_path / "addons"
     processes = [start(tools, "describe", kind="opencl", cache=cache) for _ in range(2)]

@@ -232,6 +232,7 @@ def test_sigterm_finishes_the_trial_in_hand_and_hands_the_round_back(rig):
     assert rig.cluster.log("server").count("is lost") == losses
 
 
+@pytest.mark.slow
 def test_a_sigint_that_comes_with_a_round_is_not_lost(rig):
     rig.worker.send_signal(signal.SIGSTOP)
     job = rig.submit()  # Redis answers the worker's wait, and the answer lies unread
@@ -246,6 +247,7 @@ def test_a_sigint_that_comes_with_a_round_is_not_lost(rig):
     rig.check_end(job)
 
 
+@pytest.mark.slow
 def test_a_config_that_kills_its_worker_is_given_up_alone(rig):
     # Every search proposes the fallback first.
     job = rig.submit("trial:kill_worker")

@@ -173,6 +173,7 @@ def test_a_refused_result_fails_its_workload_and_not_the_worker(hub, code, cause
     assert hub.worker.poll() is None
 
 
+@pytest.mark.slow
 def test_a_private_tune_on_a_full_disk_ends_with_the_cause(cluster, toolchain):
     plants, folder = Plants(cluster, toolchain()), cluster.folder / "tmp"
     plants.set("hold_build")

@@ -6,6 +6,7 @@ import pytest
 
 from tests.gpu_stand_in import RTX_3090
 from tests.support.logged import entries
+from tests.support.marks import slow
 from tests.support.processes import until
 from tests.trust.plants import stored_trials
 
@@ -43,7 +44,9 @@ def trouble(request, hub):
     }[request.param]
 
 
-@pytest.mark.parametrize("trouble", ["busy", "nearly full", "dropping every launch"], indirect=True)
+@pytest.mark.parametrize(
+    "trouble", ["busy", *slow("nearly full", "dropping every launch")], indirect=True
+)
 def test_a_busy_or_full_device_fails_the_round_and_no_config(hub, trouble):
     with trouble():
         job = hub.client.submit([new_layer("3x3")], trials=3)
@@ -53,7 +56,7 @@ def test_a_busy_or_full_device_fails_the_round_and_no_config(hub, trouble):
     assert outcomes(hub, job) == ["ok"] * 3
 
 
-@pytest.mark.parametrize("trouble", ["busy", "full", "dropping every launch"], indirect=True)
+@pytest.mark.parametrize("trouble", ["full", *slow("busy", "dropping every launch")], indirect=True)
 def test_a_busy_or_full_device_withdraws_no_record(hub, trouble):
     layer = new_layer("3x3")
     first = hub.tune(layer, trials=2)

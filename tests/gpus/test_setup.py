@@ -129,6 +129,7 @@ def test_the_packaged_sanitizer_starts_and_its_failure_is_no_verdict(cluster, st
     assert "couldn't find exit code" not in done.stderr  # as a wheel with no launcher says
 
 
+@pytest.mark.slow
 def test_fetched_wheels_install_a_toolchain_with_no_network(cluster, tmp_path):
     fetched = cluster.run("fetch", "wheels", "--kind", "cpu", "--engine", "autotvm")
     assert fetched.returncode == 0, fetched.stderr

@@ -5,6 +5,7 @@ import pytest
 
 from tests.gpu_stand_in import GTX_1080_TI, MI50, RTX_3090, RX_7900_XTX
 from tests.support.logged import entries
+from tests.support.marks import slow
 from tests.trust.plants import stored_trials
 
 DIRECT, WINOGRAD = "conv2d_nchw.cuda", "conv2d_nchw_winograd.cuda"
@@ -20,15 +21,11 @@ def on(*cards):
     return pytest.mark.parametrize("hub", cards, indirect=True, ids=lambda c: NAMES.get(c, c))
 
 
-def slow(card):
-    return pytest.param(card, marks=pytest.mark.slow)
-
-
 def templates(hub, job):
     return {entry["input"][1] for entry in entries(hub.client.job_log(job.id))}
 
 
-@on("opencl", RTX_3090, MI50)
+@on(*slow("opencl"), RTX_3090, MI50)
 def test_the_warnings_go_and_the_result_stays(hub, user_build):
     (device,) = hub.client.devices()
     printed, _ = user_build("conv_and_dense", device.target, **hub.variables)
@@ -57,7 +54,7 @@ def test_the_warnings_go_and_the_result_stays(hub, user_build):
     assert not (hub.gpu and hub.gpu.events())
 
 
-@on(slow("opencl"), RTX_3090, slow(MI50))
+@on(*slow("opencl"), RTX_3090, *slow(MI50))
 def test_winograd_depthwise_and_grouped(hub):
     job = hub.tune(
         "conv2d:1x4x6x6,4x4x3x3,padding=1",
@@ -72,7 +69,7 @@ def test_winograd_depthwise_and_grouped(hub):
 
 
 # PoCL has no float16.
-@on(RTX_3090, slow(MI50))
+@on(RTX_3090, *slow(MI50))
 def test_float16(hub):
     job = hub.tune(
         "conv2d:1x8x6x6,8x8x3x3,dtype=float16", "dense:4x24,8x24,dtype=float16", trials=2
@@ -89,7 +86,11 @@ def test_float16(hub):
         ("dense:32x64,64x64,dtype=float16", "dense_tensorcore.cuda"),
         ("conv2d:16x4x4x16,1x1x16x16,layout=NHWC,dtype=float16", "conv2d_nhwc_tensorcore.cuda"),
         ("batch_matmul:2x32x32,2x32x32,dtype=float16", "batch_matmul_tensorcore.cuda"),
-        ("batch_matmul:2x32x32,2x32x32,dtype=int8", "batch_matmul_tensorcore.cuda"),
+        pytest.param(
+            "batch_matmul:2x32x32,2x32x32,dtype=int8",
+            "batch_matmul_tensorcore.cuda",
+            marks=pytest.mark.slow,
+        ),
         ("conv2d:1x16x8x8,16x16x1x1,dtype=int8", "conv2d_NCHWc_int8.cuda"),
         ("dense:4x64,36x64,dtype=int8", "dense_int8.cuda"),
     ],
@@ -126,7 +127,7 @@ def test_a_model_is_tuned_and_checked(hub, models):
     assert not hub.gpu.events()
 
 
-@on(RX_7900_XTX, GTX_1080_TI)
+@on(*slow(RX_7900_XTX, GTX_1080_TI))
 def test_a_wave32_card_and_one_that_needs_cuda_12(hub, user_build):
     (device,) = hub.client.devices()
 

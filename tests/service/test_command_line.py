@@ -35,6 +35,7 @@ def test_embedded_tune_then_the_same_again_then_the_other_commands(cluster):
     assert cluster.processes() == []
 
 
+@pytest.mark.slow
 def test_a_stored_answer_needs_no_tvm_and_new_work_goes_to_the_real_device(cluster, toolchain):
     cache, real = cluster.folder / "cache", toolchain().python.parents[3]
     cache.symlink_to(real)

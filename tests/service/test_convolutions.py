@@ -47,6 +47,7 @@ def test_metaschedule(service):
     assert [w.failures for w in job.workloads if "rejected" in w.failures] == []
 
 
+@pytest.mark.slow
 def test_autotvm_on_opencl(service, toolchain):
     toolchain("opencl")
     service.start_worker("--kind", "opencl")

@@ -43,6 +43,7 @@ def test_with_nothing_better_the_fallback_is_the_record(service, engine):
     assert workload.tvm_version == service.client.workers()[0].engines[engine]
 
 
+@pytest.mark.slow
 def test_the_options_of_conv2d(service, engine):
     job = service.tune(
         "conv2d:2x6x11x9,4x6x3x2,stride=2x1,padding=1x0x2x1",
@@ -70,6 +71,7 @@ def test_a_time_limit_still_resolves_every_workload(service, engine):
     assert all(0 < workload.trials < 50 and workload.checks for workload in job.workloads)
 
 
+@pytest.mark.slow
 def test_a_killed_worker_loses_no_trial_and_repeats_none(cluster, toolchain, engine):
     cluster.start_server(TUNEHUB_LEASE_SECONDS=3)
     # A worker with a TVM of the user's own serves the engine that it has.

@@ -63,6 +63,7 @@ def test_pytorchs_default_export_comes_back_rewritten_with_its_weights(hub, asse
     assert _models.rewritten_beside(hub.folder / "out.log", job).name == "out.onnx"
 
 
+@pytest.mark.slow
 def test_a_squeeze_and_excite_block_is_right_and_the_users_file_is_not_replaced(hub):
     job, printed, _ = tune(hub, "squeeze-excite", "-o", "squeeze-excite.log")
 
@@ -72,6 +73,7 @@ def test_a_squeeze_and_excite_block_is_right_and_the_users_file_is_not_replaced(
     assert "and squeeze-excite-2.onnx, the model that it is for" in printed
 
 
+@pytest.mark.slow
 def test_dynamic_int8_is_tuned_and_says_where_that_is_as_float32(hub):
     job, printed, _ = tune(hub, "dynamic-int8")
 
@@ -82,6 +84,7 @@ def test_dynamic_int8_is_tuned_and_says_where_that_is_as_float32(hub):
 
 
 @pytest.mark.parametrize(("name", "tolerance"), [("bilinear", 1e-5), ("int8_operator", 2e-2)])
+@pytest.mark.slow
 def test_the_printed_lines_have_what_llvm_needs(hub, assert_builds, name, tolerance):
     job, _, lines = tune(hub, name, "-o", "llvm.log")
 
@@ -93,6 +96,7 @@ def test_the_printed_lines_have_what_llvm_needs(hub, assert_builds, name, tolera
         hub.client.job_model(job.id, hub.folder / "llvm.onnx")
 
 
+@pytest.mark.slow
 def test_a_quantized_model_that_is_tuned_as_float32_says_so(hub):
     job, printed, _ = tune(hub, "qdq", "--input-shape", "batch=1")
 
@@ -109,6 +113,7 @@ def test_a_model_with_no_template_is_pointed_to_the_engine_that_takes_it(hub):
     assert "--engine metaschedule" in job.model.reason
 
 
+@pytest.mark.slow
 def test_several_sizes_of_a_named_dimension_go_into_one_log(hub, assert_builds):
     job, printed, lines = tune(hub, "open-batch", "--input-shape", "batch=1,8")
 
@@ -128,6 +133,7 @@ def test_a_misread_model_does_not_succeed_and_the_node_is_named(hub, engine):
     assert "The first node that differs is Resize 'shrink'" in printed
 
 
+@pytest.mark.slow
 def test_each_rewrite_gives_onnx_runtimes_result_there_and_in_tvm(in_toolchain):
     cases = [json.loads(line) for line in in_toolchain("onnx_rewrites.py").splitlines()]
 

@@ -22,7 +22,9 @@ LAYERS = ["conv2d:1x8x12x12,16x8x3x3,padding=1", "dense:4x96,40x96"]
 ENGINE = ["--engine", "metaschedule"]
 
 
-on_both = pytest.mark.parametrize("hub", ["cpu", "cuda"], indirect=True)
+on_both = pytest.mark.parametrize(
+    "hub", ["cpu", pytest.param("cuda", marks=pytest.mark.slow)], indirect=True
+)
 
 
 @pytest.fixture(scope="module")
@@ -92,9 +94,7 @@ def test_a_model_goes_from_warnings_to_none(hub, models, relax_build):
     assert all({"picked", "schedule", "memory"} < set(w.checks) for w in job.workloads)
 
 
-@pytest.mark.parametrize(
-    "hub", ["cpu", pytest.param("cuda", marks=pytest.mark.slow)], indirect=True
-)
+@on_both
 def test_records_of_shapes_serve_the_fused_operators_of_a_model(hub, relax_build):
     trials = 4 if hub.kind == "cpu" else 12
 

@@ -20,6 +20,7 @@ def planted(tmp_path_factory, toolchain):
         yield cluster, plants
 
 
+@pytest.mark.slow
 def test_int8_winograd_is_caught_with_nothing_planted(planted):
     cluster, plants = planted
     plants.set()
