@@ -7,6 +7,7 @@ from pydantic import AliasChoices, BaseModel, Field
 from tunehub_core.devices import Device
 from tunehub_core.layouts.blocks import Blocks, Conversion
 from tunehub_core.layouts.graph import Graph
+from tunehub_core.lessons import Lesson
 from tunehub_core.messages import BuildSetting, ModelCheck
 from tunehub_core.operators import Kernel, Tunable
 from tunehub_core.trials import Candidate, Config, Engine, Record, Seconds, Source, Template, Trial
@@ -79,6 +80,7 @@ class Round(BaseModel):
     trials: list[Trial] = []
     cursor: Serial = Field(0, description="Marks the end of `trials`, for asking what is new.")
     seeds: list[Candidate] = Field([], description="Winners of similar tasks, the nearest first.")
+    lessons: list[Lesson] = []
     records: list[Record] = Field([], description="What is published now.")
     blocks: Blocks | None = Field(None, description="Those that the job has chosen for the task.")
     names_its_configs: bool = Field(False, description="Whether the seeds are all it is to try.")

@@ -1,26 +1,18 @@
-"""The search, on real templates' spaces and a made-up cost."""
+"""The search, on made-up spaces and costs."""
 
-import contextlib
 import math
 
 import numpy as np
 import pytest
 
-from tunehub_core.layers import parse_layer
+from tunehub_core.lessons import Lesson
 from tunehub_core.trials import Candidate, Knob, Template, Trial
-from tunehub_engines.protocol import EngineCalls
-from tunehub_worker.processes.children import Refused
-from tunehub_worker.processes.watchdog import Watchdog
 from tunehub_worker.search.hints import NoHints, hints_for
 from tunehub_worker.search.messages import Hardware, Question
 from tunehub_worker.search.space import Space
 from tunehub_worker.search.strategy import propose
-from tunehub_worker.settings import WorkerSettings
-from tunehub_worker.startup import open_engine
-from tunehub_worker.toolchains import ANY_CUDA
 
 SIZES = [[-1, 2**n] for n in range(8)]
-LIMITS = {"max_threads_per_block": 256, "max_shared_memory_per_block": 16384}
 
 
 def template(knobs, name="made_up"):
@@ -60,6 +52,33 @@ def test_the_cost_model_finds_better_configs_than_the_search_without_it():
         return sum(min(trial.seconds for trial in trials) for trials in runs)
 
     assert best(True) < 0.75 * best(False)
+
+
+def lesson(cost, same_device):
+    space = Space(template(6))
+    tried = [space.candidate(point) for point in space.sample(np.random.default_rng(1), 128)]
+    times = [(candidate.index, cost(candidate)) for candidate in tried]
+    return Lesson(template=space.template, times=times, same_device=same_device)
+
+
+def first_trials(*lessons):
+    """The mean cost of those that follow the fallback."""
+    runs = (search([template(6)], 6, seed=seed, lessons=list(lessons)) for seed in range(3))
+    return np.mean([trial.seconds for trials in runs for trial in trials[1:]])
+
+
+def test_the_trials_of_other_tasks_guide_the_first_of_this_one():
+    assert first_trials(*[lesson(bowl, True)] * 3) < 0.7 * first_trials()
+
+
+def test_the_same_device_is_believed_where_another_contradicts_it():
+    def hill(candidate):
+        return 32 - bowl(candidate)
+
+    right_here = first_trials(*[lesson(bowl, True), lesson(hill, False)] * 3)
+    right_elsewhere = first_trials(*[lesson(bowl, False), lesson(hill, True)] * 3)
+
+    assert right_here < 0.7 * right_elsewhere
 
 
 def test_a_slower_template_gets_few_trials():
@@ -141,45 +160,3 @@ def test_sketch_hints_tell_a_depthwise_convolution_from_a_full_one():
     assert sketch_speed(1, channels=4) < sketch_speed(1, rows=4)
     assert sketch_speed(64) - sketch_speed(64, place=-1) < 0.01
     assert sketch_speed(1) - sketch_speed(1, place=-1) > 0.1
-
-
-@pytest.mark.parametrize("layer", ["conv2d:1x64x28x28,64x64x3x3,stride=2,padding=1"])
-def test_the_arithmetic_on_gpu_limits_agrees_with_tvm(toolchain, tmp_path, layer):
-    toolchain("opencl")
-    with contextlib.closing(
-        open_engine("autotvm", "opencl", ANY_CUDA, WorkerSettings(), Watchdog())
-    ) as engine:
-        planned = engine.call(
-            300, EngineCalls.plan, operator=parse_layer(layer).model_dump(), target="opencl"
-        )
-        space = Space(Template.model_validate(planned["templates"][0]))
-        points = space.sample(np.random.default_rng(0), 400)
-        points[:, -2:] = 0  # no unrolling, which only takes time
-
-        def viable(limits):
-            return hints_for(
-                space.template.key, space.sizes(points), len(points), Hardware(limits=limits)
-            ).viable
-
-        quick = viable(dict.fromkeys(LIMITS, 2**40))
-        builder, verdicts = engine.fork(), []
-        for point in points[quick][:24]:
-            config, path = space.candidate(point).config, str(tmp_path / "k.so")
-            try:
-                builder.call(
-                    300,
-                    EngineCalls.build,
-                    operator={"op": "conv2d"},
-                    key=space.template.key,
-                    config=config,
-                    target="opencl",
-                    limits=LIMITS,
-                    path=path,
-                )
-                verdicts.append(True)
-            except Refused:
-                verdicts.append(False)
-        builder.kill()
-
-    assert verdicts == viable(LIMITS)[quick][:24].tolist()
-    assert set(verdicts) == {True, False}

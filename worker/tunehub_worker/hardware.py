@@ -81,4 +81,7 @@ def for_search(found: Description, code_flags: str) -> Hardware:
         vector_bytes=64 if "avx512f" in features else 32 if features & {"avx", "avx2"} else 16,
         vector_registers=32 if features & {"avx512f", "neon"} and not is_32_bit else 16,
         limits=found["limits"],
+        units=found["units"],
+        # OpenCL does not tell its warp, and TVM then says 1.
+        warp=max(int(parse_target(found["target"]).get("thread_warp_size") or 1), 32),
     )

@@ -8,6 +8,7 @@ from tunehub_server.scheduling.planner import Planner
 from tunehub_server.store import (
     jobs,
     layouts,
+    lessons,
     records,
     rounds,
     seeds,
@@ -25,7 +26,7 @@ _SEEDED_TRIALS = 16
 
 
 def begin(db: Db, round_: RoundRow, task_id: int, planner: Planner) -> Round:
-    """The round without its trials and seeds, which `with_history` adds."""
+    """The round without its trials, seeds and lessons, which `with_history` adds."""
     jobs.start(db, task_id)
     job, task = jobs.get(db, round_.job_id), tasks.get(db, task_id)
     cursor = trials.last_id(db, task.id)
@@ -51,6 +52,8 @@ def with_history(db: Db, spec: Round) -> list[bytes]:
     task = tasks.get(db, spec.task.id)
     if spec.kind == "search" and not spec.seeds and task.trials < _SEEDED_TRIALS:
         spec.seeds = seeds.for_task(db, task)
+    if spec.kind == "search" and not spec.names_its_configs:
+        spec.lessons = lessons.for_task(db, task)
     rest = spec.model_dump_json(exclude={"trials"}).encode().removeprefix(b"{")
     return [b'{"trials":', *trials.as_json(db, task.id, spec.cursor), b"," + rest]
 

@@ -469,6 +469,8 @@ WHERE operator NOTNULL;
     for event, row in [("INSERT", "new"), ("UPDATE", "new"), ("DELETE", "old")]
 )
 
+_LESSONS = "CREATE INDEX templates_by_name ON templates (name, task_id)"
+
 MIGRATIONS = [
     _FIRST,
     _CONFIRM_SHAPES_AGAIN,
@@ -483,6 +485,7 @@ MIGRATIONS = [
     _AGAIN,
     _UPKEEP,
     _BUILD_IMPORTS,
+    _LESSONS,
 ]
 
 

@@ -121,6 +121,7 @@ class _Search:
             trials=list(self._trials.values()),
             pending=[candidate for candidate in pending if candidate.id not in self._trials],
             seeds=self._context.round.seeds,
+            lessons=self._context.round.lessons,
             hardware=self._hardware,
             count=max(self._context.builders, _SMALLEST_BATCH),
             random_seed=self._context.searcher.seed,

@@ -5,6 +5,7 @@ from typing import Any, Protocol
 from pydantic import BaseModel
 
 from tunehub_core.layouts.blocks import Blocks
+from tunehub_core.lessons import Lesson
 from tunehub_core.trials import Candidate, Template, Trial
 
 
@@ -34,6 +35,7 @@ class Question(BaseModel):
     pending: list[Candidate]
     """What is being measured now, here or by another worker."""
     seeds: list[Candidate]
+    lessons: list[Lesson] = []
     hardware: Hardware
     count: int
     random_seed: int

@@ -1,6 +1,8 @@
 """A template's configs as points: one row of knob choices each."""
 
 import math
+from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -36,10 +38,11 @@ class Space:
         self._knobs = template.knobs
         self._tables = [np.array([_numbers(k, v) for v in k.values]) for k in self._knobs]
         self._lengths = [len(knob.values) for knob in self._knobs]
-        self._choices = [
-            {canonical_json(v): n for n, v in enumerate(k.values)} for k in self._knobs
-        ]
         self.size = math.prod(self._lengths)
+
+    @cached_property
+    def _choices(self) -> list[dict[str, int]]:
+        return [{canonical_json(v): n for n, v in enumerate(k.values)} for k in self._knobs]
 
     def candidate(self, point: Points) -> Candidate:
         index, stride, config = 0, 1, []
@@ -49,6 +52,11 @@ class Space:
             stride *= len(knob.values)
         index = index if self.size < 2**63 else -1
         return Candidate(template=self.template.name, config=config, index=index)
+
+    def points_at(self, indices: Sequence[int]) -> Points:
+        """The points of candidates, by their indices."""
+        strides = np.cumprod([1, *self._lengths[:-1]])
+        return np.asarray(np.array(indices, np.int64)[:, None] // strides % self._lengths, np.int64)
 
     def _given(self, config: Config) -> list[Any]:
         values = {name: value for name, _, value in config}

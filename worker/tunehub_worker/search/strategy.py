@@ -1,5 +1,6 @@
 """Chooses what to measure next. It keeps no state: everything follows from the stored trials."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -7,13 +8,13 @@ import numpy as np
 from tunehub_core.layouts.blocks import KNOBS, blocks_of, has_block_knobs
 from tunehub_core.trials import Candidate, Template
 from tunehub_worker.search.cost_model import (
-    HINTED_SPEED,
     BoostedTrees,
     CostModel,
     Features,
-    HintsAlone,
     NewCostModel,
+    NoLearning,
 )
+from tunehub_worker.search.experience import Memory
 from tunehub_worker.search.hints import Hints, hints_for
 from tunehub_worker.search.messages import Question
 from tunehub_worker.search.space import Points, Space, Values
@@ -31,10 +32,15 @@ _WORST_LOG_SPEED = -2.5
 
 class _TemplateSearch:
     def __init__(
-        self, template: Template, question: Question, random: np.random.Generator, model: CostModel
+        self,
+        space: Space,
+        question: Question,
+        random: np.random.Generator,
+        model: CostModel,
+        memory: Memory,
     ) -> None:
-        self._model = model
-        self.space, self._question, self._random = Space(template), question, random
+        self._model, self._memory, template = model, memory, space.template
+        self.space, self._question, self._random = space, question, random
         trials = [t for t in question.trials if t.candidate.template == template.name]
         pending = [c for c in question.pending if c.template == template.name]
         self._seen = {c.id for c in [*(t.candidate for t in trials), *pending]}
@@ -57,13 +63,8 @@ class _TemplateSearch:
         return hints_for(self.space.template.key, sizes, len(points), self._question.hardware)
 
     def _features(self, points: Points) -> Features:
-        hints = self._hints(points)
-        knobs = {
-            f"{name}.{part}": column
-            for name, sizes in self.space.sizes(points).items()
-            for part, column in enumerate(sizes.T)
-        }
-        return {**knobs, **hints.derived, HINTED_SPEED: hints.speed}
+        experience = self._memory.recall(self._question, self.space.template.name)
+        return experience.features(self.space, points)
 
     def _pool(self) -> Points:
         """Viable points: the most promising of a random sample, and all around the best trials."""
@@ -148,14 +149,20 @@ def _neediest(searches: list[_TemplateSearch]) -> _TemplateSearch:
     return max(searches, key=claim)
 
 
-def propose(question: Question, new_model: NewCostModel = BoostedTrees) -> list[Candidate]:
+def propose(
+    question: Question,
+    new_model: NewCostModel = BoostedTrees,
+    memory: Memory | None = None,
+    new_space: Callable[[Template], Space] = Space,
+) -> list[Candidate]:
     """Up to `count` untried configs: the fallback, seeds, other fallbacks, the model's picks."""
     random = np.random.default_rng(
         [question.random_seed, len(question.trials), len(question.pending)]
     )
-    new_model = new_model if question.use_model else HintsAlone
+    new_model, memory = new_model if question.use_model else NoLearning, memory or Memory()
     searches = {
-        t.name: _TemplateSearch(t, question, random, new_model(random)) for t in question.templates
+        t.name: _TemplateSearch(new_space(t), question, random, new_model(random), memory)
+        for t in question.templates
     }
     chosen: list[Candidate] = []
     default, *others = searches.values()

@@ -11,7 +11,7 @@ import numpy as np
 
 from tunehub_worker.search.hints import arm, x86
 from tunehub_worker.search.hints.base import Hints, Sizes
-from tunehub_worker.search.hints.gpu import gpu_tiles
+from tunehub_worker.search.hints.gpu import gpu_hints
 from tunehub_worker.search.hints.sketches import cpu_sketch, gpu_sketch
 from tunehub_worker.search.messages import Hardware
 
@@ -34,8 +34,8 @@ def hints_for(key: list[Any], sizes: Sizes, count: int, hardware: Hardware) -> H
             return _CPU_RULES[key[0]](sizes, key, hardware)
         if key[0].startswith("sketch.") and "spatial0" in sizes:
             return (gpu_sketch if hardware.limits else cpu_sketch)(sizes, key, hardware)
-        if hardware.limits and any(size.shape[1] == 4 for size in sizes.values()):
-            return gpu_tiles(sizes, key, hardware)
+        if hardware.limits and (hints := gpu_hints(sizes, key, hardware)):
+            return hints
     except (KeyError, IndexError, TypeError, ValueError) as error:
         # The user's own TVM can have other knobs under this name.
         message = f"{key[0]} is searched without hints, which expect other knobs ({error!r})."

@@ -23,6 +23,8 @@ class Hints:
     """False where it would exceed the device or take too long to compile."""
     derived: dict[str, Values]
     """Further features for the cost model."""
+    has_prior: bool = False
+    """Whether `derived` is that of a tiled GPU kernel, on which the prior was trained."""
 
 
 Rule = Callable[[Sizes, list[Any], Hardware], Hints]

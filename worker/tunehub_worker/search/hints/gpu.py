@@ -3,47 +3,47 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from tunehub_worker.search.hints.base import Hints, Sizes, element_bytes
+from tunehub_worker.search.hints.base import Hints, Sizes
+from tunehub_worker.search.hints.gpu_limits import NEEDS, Needs, threads_of_splits
+from tunehub_worker.search.hints.gpu_templates import KERNELS
 from tunehub_worker.search.messages import Hardware
-from tunehub_worker.search.space import Values
 
-_MOST_WORK_PER_THREAD = 256
-_MOST_VIRTUAL_THREADS = 32
-
-
-def _direct_conv2d_shared_bytes(sizes: Sizes, key: list[Any]) -> Values:
-    """The input patch and the weights that one thread block holds."""
-    block = {
-        axis: sizes[f"tile_{axis}"][:, 1:].prod(axis=1)
-        for axis in ("f", "y", "x", "rc", "ry", "rx")
-    }
-    strides, dilation = (np.broadcast_to(key[n], 2) for n in (3, 5))
-    patch, weights = block["rc"], block["f"] * block["rc"]
-    for n, axis in enumerate("yx"):
-        patch = patch * ((block[axis] - 1) * strides[n] + (block[f"r{axis}"] - 1) * dilation[n] + 1)
-        weights = weights * block[f"r{axis}"]
-    shared: Values = (patch + weights) * element_bytes(key)
-    return shared
+# Twice what a thread's registers hold. Such code takes long to compile, and winners have up to 128.
+MOST_OUTPUTS_A_THREAD = 512
 
 
-def gpu_tiles(sizes: Sizes, key: list[Any], hardware: Hardware) -> Hints:
-    """GPU templates split each output axis into blocks, virtual threads, threads and a rest."""
-    blocks, virtual, threads, rest = np.prod(
-        [s for s in sizes.values() if s.shape[1] == 4], axis=0
-    ).T
-    work = virtual * rest
-    viable = (
-        (threads <= hardware.limits["max_threads_per_block"])
-        & (work <= _MOST_WORK_PER_THREAD)
-        & (virtual <= _MOST_VIRTUAL_THREADS)
+def _fits(needs: Needs, hardware: Hardware) -> NDArray[np.bool_]:
+    limits = hardware.limits
+    return np.asarray(
+        (needs.threads <= limits["max_threads_per_block"])
+        & (needs.threads_z <= limits.get("max_thread_z", np.inf))
+        & (needs.shared_bytes <= limits["max_shared_memory_per_block"])
     )
-    derived = {"blocks": blocks, "virtual": virtual, "threads": threads, "work": work}
-    derived["partial_warp"] = threads % 32
-    if key[0] == "conv2d_nchw.cuda":
-        shared = _direct_conv2d_shared_bytes(sizes, key)
-        viable &= shared <= hardware.limits["max_shared_memory_per_block"]
-        derived |= {"shared": shared, "shared_per_output": shared / (work * threads)}
-    # Only a mild pull towards full warps and enough blocks: the rest is for measurement to say.
-    speed = 0.5 * np.log(np.minimum(threads / 64, 1) * np.minimum(blocks / 32, 1))
-    return Hints(speed - 0.1 * np.abs(np.log(work / 8)), viable, derived)
+
+
+def _tiled(name: str, sizes: Sizes, key: list[Any], hardware: Hardware) -> Hints:
+    kernel = KERNELS[name](sizes, key)
+    viable = _fits(Needs(kernel.threads, kernel.shared_bytes, kernel.threads_z), hardware)
+    viable &= kernel.builds & (kernel.outputs <= MOST_OUTPUTS_A_THREAD)
+    speed, derived = kernel.estimate(hardware)
+    if "auto_unroll_max_step" in sizes:
+        steps = sizes["auto_unroll_max_step"][:, 0]
+        derived |= {"unroll": steps, "unrolled": steps / derived["products"]}
+    if "unroll_explicit" in sizes:
+        derived["explicit"] = sizes["unroll_explicit"][:, 0]
+    return Hints(np.log(speed), viable, derived, has_prior=True)
+
+
+def gpu_hints(sizes: Sizes, key: list[Any], hardware: Hardware) -> Hints | None:
+    name = key[0].replace("_without_weight_transform", "")
+    if name in KERNELS:
+        return _tiled(name, sizes, key, hardware)
+    needs = NEEDS.get(name, threads_of_splits)(sizes, key)
+    if needs is None:
+        return None
+    # Only a mild pull towards full warps: the rest is for measurement to say.
+    speed = 0.5 * np.log(np.minimum(needs.threads / (2 * hardware.warp), 1))
+    derived = {"threads": needs.threads, "shared": needs.shared_bytes + np.zeros_like(speed)}
+    return Hints(speed, _fits(needs, hardware), derived)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from tunehub_worker.search.hints.base import Hints, Sizes, element_bytes
-from tunehub_worker.search.hints.gpu import gpu_tiles
+from tunehub_worker.search.hints.gpu import MOST_OUTPUTS_A_THREAD
 from tunehub_worker.search.hints.registers import lanes_of
 from tunehub_worker.search.messages import Hardware
 from tunehub_worker.search.space import Values
@@ -56,16 +56,16 @@ def cpu_sketch(sizes: Sizes, key: list[Any], hardware: Hardware) -> Hints:
 
 
 def gpu_sketch(sizes: Sizes, key: list[Any], hardware: Hardware) -> Hints:
-    """As the GPU templates, with the rest in two levels. Sketches want at least a warp."""
-    merged = {
-        f"spatial{n}": np.column_stack([size[:, :3], size[:, 3:].prod(axis=1)])
-        for n, size in enumerate(_named(sizes, "spatial"))
-    }
-    tiles = gpu_tiles(merged, key, hardware)
-    threads, work = tiles.derived["threads"], tiles.derived["work"]
+    """Each output axis is split into blocks, virtual threads, threads and two more levels."""
+    blocks, virtual, threads, *rest = np.prod(_named(sizes, "spatial"), axis=0).T
+    work = virtual * np.prod(rest, axis=0)
+    viable = (threads <= hardware.limits["max_threads_per_block"]) & (work <= MOST_OUTPUTS_A_THREAD)
     staged = np.prod([size[:, 1:].prod(axis=1) for size in _named(sizes, "reduce")], axis=0)
     # The least that a product's two operands take of shared memory for a block's outputs.
     shared = 2 * np.sqrt(threads * work) * staged * element_bytes(key)
     excess = np.maximum(shared / hardware.limits["max_shared_memory_per_block"], 1)
-    speed = tiles.speed - 2 * np.log(excess) - (threads < 32)
-    return Hints(speed, tiles.viable, tiles.derived | {"shared": shared})
+    # Only a mild pull towards full warps and enough blocks. Sketches want at least a warp.
+    speed = 0.5 * np.log(np.minimum(threads / 64, 1) * np.minimum(blocks / 32, 1))
+    speed -= 0.1 * np.abs(np.log(work / 8)) + 2 * np.log(excess) + (threads < 32)
+    derived = {"blocks": blocks, "virtual": virtual, "threads": threads, "work": work}
+    return Hints(speed, viable, derived | {"partial_warp": threads % 32, "shared": shared})

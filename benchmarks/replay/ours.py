@@ -1,0 +1,78 @@
+"""The choices of the product's own strategy, when it may propose only what a pool has."""
+
+import numpy as np
+
+from benchmarks.replay.pools import Pool
+from tunehub_core.lessons import TRIALS_A_TASK, Lesson, most_telling
+from tunehub_core.trials import Template, Trial
+from tunehub_worker.search import prior
+from tunehub_worker.search.experience import Memory
+from tunehub_worker.search.messages import Question
+from tunehub_worker.search.space import Points, Space
+from tunehub_worker.search.strategy import propose
+
+# As a worker with up to three builders asks.
+_BATCH = 3
+
+
+class _PoolSpace(Space):
+    def __init__(self, template: Template, points: Points) -> None:
+        super().__init__(template)
+        self._points = points
+
+    def sample(self, random: np.random.Generator, count: int) -> Points:
+        return self._points
+
+    def neighbours(self, point: Points) -> Points:
+        return self._points[(self._points != point).sum(axis=1) == 1]
+
+
+def lessons_for(pool: Pool, store: list[Pool]) -> list[Lesson]:
+    """As a server would choose them from the other layers of the same log."""
+    own = pool.workload
+    others = [
+        (other, other.workload.template.key, True)
+        for other in store
+        if other.workload.name == own.name and other.workload.layer != own.layer
+    ]
+    return [
+        Lesson(
+            template=other.workload.template,
+            times=list(zip(other.indices, other.seconds, strict=True))[:TRIALS_A_TASK],
+            same_device=True,
+        )
+        for other in most_telling(own.template.key, others)
+    ]
+
+
+def orders(pool: Pool, device: str, lessons: list[Lesson], enough: float) -> list[list[int]]:
+    """For each seed, the positions in the order of their trials, up to one that is fast `enough`.
+
+    What the hints rule out comes last, in the log's order.
+    """
+    template = pool.workload.template.model_copy(update={"fallback": None})
+    space, position = _PoolSpace(template, pool.points), {i: n for n, i in enumerate(pool.indices)}
+    memory = Memory(prior.shipped().not_having_seen(template.key, device))
+
+    def run(seed: int) -> list[int]:
+        question = Question(
+            templates=[template],
+            trials=[],
+            pending=[],
+            seeds=[],
+            lessons=lessons,
+            hardware=pool.workload.hardware,
+            count=_BATCH,
+            random_seed=seed,
+        )
+        order: list[int] = []
+        while not pool.is_done(order, enough):
+            if not (chosen := propose(question, memory=memory, new_space=lambda _: space)):
+                return [*dict.fromkeys([*order, *position.values()])]
+            for candidate in chosen:
+                order.append(position[candidate.index])
+                seconds = pool.seconds[order[-1]]
+                question.trials.append(Trial(candidate=candidate, outcome="ok", seconds=seconds))
+        return order
+
+    return [run(seed) for seed in range(pool.seeds)]

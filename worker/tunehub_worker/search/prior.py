@@ -1,0 +1,85 @@
+"""What the hints miss on any GPU, as learnt from public trials. It needs no XGBoost.
+
+`prior.npz` is made by `python -m benchmarks.replay.train`. Its trials are from the artifacts in
+microsoft/nnfusion: MIT licence, Copyright (c) Microsoft Corporation.
+"""
+
+import zlib
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tunehub_core.keys import tensors_of
+from tunehub_worker.search.hints import Hints
+from tunehub_worker.search.space import Values
+
+FILE = Path(__file__).with_name("prior.npz")
+FOLDS = 3
+
+
+def fold_of(key: list[Any]) -> int:
+    """By the sizes of the weights alone, so a layer stays in its fold at any batch or padding."""
+    weights, _ = tensors_of(key)[:2][-1]
+    sizes = weights[-2:] if key[0].startswith("batch_matmul") else weights
+    return zlib.crc32(repr(sorted(sizes)).encode()) % FOLDS
+
+
+@dataclass(frozen=True)
+class Prior:
+    """The mean of several forests. Each has seen one device, and all folds of layers but one.
+
+    A tree is complete, with the children of node n at 2n + 1 and 2n + 2.
+    """
+
+    features: NDArray[np.str_]
+    devices: NDArray[np.str_]
+    folds_left_out: NDArray[np.int64]
+    split_features: NDArray[np.uint8]
+    """By forest, tree and node, as are the next two."""
+    thresholds: NDArray[np.float32]
+    leaves: NDArray[np.float32]
+
+    def not_having_seen(self, key: list[Any], device: str) -> "Prior":
+        """The forests that know neither this layer nor a device whose name is in `device`."""
+        kept = self.folds_left_out == fold_of(key)
+        kept &= [name not in device.lower() for name in self.devices]
+        arrays = {name: array[kept] for name, array in vars(self).items() if name != "features"}
+        return Prior(self.features, **arrays)
+
+    def missed(self, hints: Hints) -> Values:
+        """What to add to each config's hinted speed."""
+        if not (hints.has_prior and len(self.devices)):
+            return np.zeros_like(hints.speed)
+        rows = inputs(hints, self.features.tolist())
+        forests = zip(self.split_features, self.thresholds, self.leaves, strict=True)
+        return np.asarray(np.mean([_walk(rows, *forest) for forest in forests], axis=0), np.float64)
+
+
+def inputs(hints: Hints, features: list[str]) -> NDArray[np.float32]:
+    """A row for each config. A template without a knob has 0 for it."""
+    columns, absent = hints.derived | {"speed": hints.speed}, np.zeros_like(hints.speed)
+    return np.column_stack([columns.get(name, absent) for name in features]).astype(np.float32)
+
+
+def _walk(
+    rows: NDArray[np.float32],
+    features: NDArray[np.uint8],
+    thresholds: NDArray[np.float32],
+    leaves: NDArray[np.float32],
+) -> Values:
+    trees, inner_nodes = np.arange(len(features)), features.shape[1]
+    nodes = np.zeros((len(rows), len(trees)), np.int64)
+    for _ in range(inner_nodes.bit_length()):
+        values = np.take_along_axis(rows, features[trees, nodes], axis=1)
+        nodes = 2 * nodes + 1 + (values >= thresholds[trees, nodes])
+    return np.asarray(leaves[trees, nodes - inner_nodes].sum(axis=1))
+
+
+@cache
+def shipped() -> Prior:
+    with np.load(FILE) as arrays:
+        return Prior(**arrays)
