@@ -6,14 +6,19 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
+from tests.support.marks import slow
+
 ROOT = Path(__file__).parents[2]
 
 
-def test_no_request_gives_a_server_error(cluster):
+@pytest.mark.parametrize("phases", ["examples,fuzzing", *slow("coverage")])
+def test_no_request_gives_a_server_error(cluster, phases):
     cluster.start_server(TUNEHUB_LEASE_SECONDS=600)
     options = {
         "--checks": "not_a_server_error",
-        "--phases": "examples,coverage,fuzzing",
+        "--phases": phases,
         "--max-examples": os.environ.get("FUZZ_EXAMPLES", "10"),
         "--seed": os.environ.get("FUZZ_SEED", "1"),
         "--generation-database": "none",

@@ -5,6 +5,8 @@ import re
 import subprocess
 from pathlib import Path
 
+import pytest
+
 from tests.engines.gpu_elf import read_elf
 from tests.engines.gpu_runner import WORKER
 
@@ -55,6 +57,7 @@ def make_idle_driver(toolchain, folder):
     subprocess.run(command, input=source, text=True, check=True)
 
 
+@pytest.mark.slow
 def test_cuda_candidates_build_to_cubins(toolchain, tmp_path):
     chain = toolchain("cuda", "metaschedule")
     make_idle_driver(chain, tmp_path)

@@ -45,6 +45,7 @@ def keep_ir(name, arguments):
 def compile_cuda(source, output):
     # Before the first kernel come TVM's own definitions, which want CUDA's headers.
     source = source[source.index('extern "C" __global__') :]
+    source = re.sub(r"^.*\(volatile .*;$", r"stand_in_step(); \g<0>", source, flags=re.M)
     for name, parameters in re.findall(
         r"__global__ void (?:\w+\([\d, ]+\) )?(\w+)\((.*)\) {", source
     ):

@@ -1,5 +1,7 @@
 """GPU workers from REST through Redis and tvm.rpc to a log, on the stand-in and on PoCL."""
 
+import json
+
 import numpy as np
 import pytest
 
@@ -119,7 +121,25 @@ def test_a_template_with_no_sound_config_is_named(hub):
     assert WINOGRAD not in templates(hub, job)
 
 
-@on(RTX_3090)
+@on(*slow(RTX_3090))
+def test_the_stand_in_sums_over_threads_that_fill_no_whole_warp(hub, user_build):
+    target = hub.client.devices()[0].target
+    tensors = [["TENSOR", [1, 392], "float32"], ["TENSOR", [16, 392], "float32"]]
+    record = {
+        "input": [target, "dense_small_batch.gpu", [*tensors, None, "float32"], {}],
+        "config": {"index": 9, "code_hash": None, "entity": [["tile_k", "sp", [-1, 98]]]},
+        "result": [[1e-9], 0, 0, 0],
+        "version": 0.2,
+    }
+    (log := hub.folder / "98.log").write_text(json.dumps(record))
+
+    printed, found = user_build("conv_and_dense", target, log, **hub.variables)
+
+    assert "dense_small_batch" not in printed
+    np.testing.assert_allclose(found, user_build("conv_and_dense", "llvm")[1], atol=1e-5)
+
+
+@on(*slow(RTX_3090))
 def test_a_model_is_tuned_and_checked(hub, models):
     job = hub.client.wait(hub.client.submit_model(models["mixed"], trials=1).id, timeout=500)
 

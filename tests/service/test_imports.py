@@ -187,6 +187,7 @@ def test_a_worker_builds_an_import_before_it_is_served_and_a_good_one_replaces_a
     assert post(service, bad, device=cpu.name)["skipped"][0]["reason"] == "refused"
 
 
+@pytest.mark.slow
 def test_a_mended_record_builds_and_computes_the_same(service, user_build, tmp_path):
     post(service, dense_line(PACK, "llvm", 0.1, rows=1, features=392), device="old-box")
     log = tmp_path / "old-box.log"

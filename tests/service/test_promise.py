@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import pytest
 
 
 def test_the_warnings_go_and_the_result_stays(service, user_build):
@@ -25,6 +26,7 @@ def test_the_warnings_go_and_the_result_stays(service, user_build):
     np.testing.assert_allclose(tuned, untuned, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_any_other_built_in_template_is_tuned(service, user_build):
     target = service.client.devices()[0].target
     printed, untuned = user_build("others", target)

@@ -98,6 +98,8 @@ void stand_in_barrier() {
   if (threads.size() > 1) Yield(kAtBarrier);
 }
 
+void stand_in_step() { Yield(kReady); }
+
 int stand_in_lane() { return current % warp_size; }
 
 long stand_in_shuffle(long value, int lane) {

@@ -9,6 +9,8 @@ struct Dim3 {
 extern "C" {
 extern Dim3 threadIdx, blockIdx;
 void stand_in_barrier();
+// Goes before each use of volatile memory, where TVM counts on a warp's lanes keeping in step.
+void stand_in_step();
 int stand_in_lane();
 // Every lane of a warp offers a value, and gets the one that the given lane has offered.
 long stand_in_shuffle(long value, int lane);
