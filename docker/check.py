@@ -28,7 +28,7 @@ VARIABLES = {
     "TUNEHUB_JOIN_TOKEN": "",
     "COMPOSE_PROFILES": "",
 }
-GPU_KINDS = ("cuda", "rocm")
+PROFILES = ("cuda", "rocm", "board")
 GPU_BUILDS = (
     ("autotvm", "cuda -arch=sm_52"),
     ("autotvm", "cuda -arch=sm_120"),
@@ -196,7 +196,7 @@ def check_cluster() -> None:
 
 def build() -> None:
     # One at a time, so that each finds the layers that it shares with the one before.
-    for service in ("redis", "server", "worker", *(f"worker-{kind}" for kind in GPU_KINDS)):
+    for service in ("redis", "server", "worker", *(f"worker-{name}" for name in PROFILES)):
         print(f"Building {service}...", flush=True)
         compose("build", service)
 
