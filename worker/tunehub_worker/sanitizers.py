@@ -51,6 +51,8 @@ def _oclgrind(_: Toolchain, log: str) -> _Sanitizer | None:
     # It interprets, far too slowly for a whole operator. Quick mode runs the first and the last
     # work-group, which is where a kernel oversteps.
     variables = {"OCL_ICD_VENDORS": str(driver), "OCLGRIND_LOG": log, "OCLGRIND_QUICK": "1"}
+    # Once it has optimised a kernel, it reports reads of padding that the source guards against.
+    variables["OCLGRIND_BUILD_OPTIONS"] = "-cl-opt-disable"
     return _Sanitizer(variables=variables)
 
 
