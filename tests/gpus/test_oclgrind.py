@@ -1,27 +1,17 @@
 """Oclgrind, as the worker sets it up, on a sound kernel that its optimiser gets wrong."""
 
-import json
-
-import pytest
-
+from tests.support.logged import line, tensor
 from tunehub_worker import sanitizers
 
 SPLITS = {"f": [1, 8, 1], "y": [1, 2, 1], "x": [1, 14, 1], "rc": [16], "ry": [3], "rx": [3]}
 
 
-@pytest.mark.slow
 def test_guarded_reads_of_padding_are_not_reported(toolchain, user_build, tmp_path):
-    tensors = [["TENSOR", shape, "float32"] for shape in ([1, 16, 14, 14], [8, 16, 3, 3])]
-    entity = [[f"tile_{axis}", "sp", [-1, *sizes]] for axis, sizes in SPLITS.items()]
-    entity += [["auto_unroll_max_step", "ot", 1500], ["unroll_explicit", "ot", 1]]
-    arguments = [*tensors, [1, 1], [1, 1, 1, 1], [1, 1], "float32"]
-    record = {
-        "input": ["opencl", "conv2d_nchw.cuda", arguments, {}],
-        "config": {"index": 0, "code_hash": None, "entity": entity},
-        "result": [[1e-9], 0, 0, 0],
-        "version": 0.2,
-    }
-    (log := tmp_path / "tuned.log").write_text(json.dumps(record))
+    tensors = tensor(1, 16, 14, 14), tensor(8, 16, 3, 3)
+    key = ["conv2d_nchw.cuda", *tensors, [1, 1], [1, 1, 1, 1], [1, 1], "float32"]
+    knobs = [[f"tile_{axis}", "sp", [-1, *sizes]] for axis, sizes in SPLITS.items()]
+    knobs += [["auto_unroll_max_step", "ot", 1500], ["unroll_explicit", "ot", 1]]
+    (log := tmp_path / "tuned.log").write_text(line(key, knobs, "opencl"))
     report = tmp_path / "report"
     oclgrind = sanitizers._oclgrind(toolchain("opencl"), str(report))
 

@@ -1,12 +1,10 @@
 """GPU workers from REST through Redis and tvm.rpc to a log, on the stand-in and on PoCL."""
 
-import json
-
 import numpy as np
 import pytest
 
 from tests.gpu_stand_in import GTX_1080_TI, MI50, RTX_3090, RX_7900_XTX
-from tests.support.logged import entries
+from tests.support.logged import dense_key, entries, line
 from tests.support.marks import slow
 from tests.trust.plants import stored_trials
 
@@ -49,7 +47,7 @@ def test_the_warnings_go_and_the_result_stays(hub, user_build):
     # Without the other's record, TVM must take each of the two templates, whichever is faster.
     for left_out in (DIRECT, WINOGRAD) if hub.gpu else (WINOGRAD,):
         log = hub.folder / "tuned.log"
-        log.write_text("".join(line for line in lines if left_out not in line))
+        log.write_text("".join(text for text in lines if left_out not in text))
         printed, tuned = user_build("conv_and_dense", device.target, log, **hub.variables)
         assert "Cannot find" not in printed
         np.testing.assert_allclose(tuned, on_cpu, atol=1e-5)
@@ -124,14 +122,8 @@ def test_a_template_with_no_sound_config_is_named(hub):
 @on(*slow(RTX_3090))
 def test_the_stand_in_sums_over_threads_that_fill_no_whole_warp(hub, user_build):
     target = hub.client.devices()[0].target
-    tensors = [["TENSOR", [1, 392], "float32"], ["TENSOR", [16, 392], "float32"]]
-    record = {
-        "input": [target, "dense_small_batch.gpu", [*tensors, None, "float32"], {}],
-        "config": {"index": 9, "code_hash": None, "entity": [["tile_k", "sp", [-1, 98]]]},
-        "result": [[1e-9], 0, 0, 0],
-        "version": 0.2,
-    }
-    (log := hub.folder / "98.log").write_text(json.dumps(record))
+    key = dense_key("dense_small_batch.gpu", rows=1, features=392)
+    (log := hub.folder / "98.log").write_text(line(key, [["tile_k", "sp", [-1, 98]]], target))
 
     printed, found = user_build("conv_and_dense", target, log, **hub.variables)
 
