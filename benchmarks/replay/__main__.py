@@ -42,7 +42,7 @@ def _orders(tuner: str, pools: list[Pool], file: Path, options: argparse.Namespa
     if tuner == "random":
         return [random_orders(pool) for pool in pools]
     if tuner == "stock":
-        return stock.orders(pools, options.folder)
+        return stock.orders(pools, options.folder, ENOUGH)
     store = pools if options.with_store else []
     return [ours.orders(p, file.name, ours.lessons_for(p, store), ENOUGH) for p in pools]
 

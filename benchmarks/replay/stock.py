@@ -11,8 +11,8 @@ _POOLS_A_PROCESS = 8
 _SCRIPT = Path(__file__).parent / "in_tvm" / "stock.py"
 
 
-def orders(pools: list[Pool], cache: Path) -> list[list[list[int]]]:
-    """For each pool and seed, the positions in the order of their trials, up to the best."""
+def orders(pools: list[Pool], cache: Path, enough: float) -> list[list[list[int]]]:
+    """For each pool and seed, the positions in the order of trial, until one is fast `enough`."""
     questions = [
         {
             "target": pool.workload.target,
@@ -20,6 +20,7 @@ def orders(pools: list[Pool], cache: Path) -> list[list[list[int]]]:
             "indices": pool.indices,
             "seconds": pool.seconds.tolist(),
             "seeds": pool.seeds,
+            "enough": enough,
         }
         for pool in pools
     ]

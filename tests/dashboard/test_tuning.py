@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from playwright.sync_api import expect
+from playwright import sync_api
 
 from tests.dashboard.nginx import behind_nginx
 from tests.dashboard.steps import downloaded, give_token, press, visit
@@ -18,6 +18,10 @@ from tests.support.logged import entries
 from tests.support.processes import Cluster
 
 TOKEN = "users-5ecret"
+# These pages wait for real builds, beside other tests on few cores.
+TUNING_MS = 180_000
+expect = sync_api.Expect()
+expect.set_options(timeout=TUNING_MS)
 COLOURED_PIXELS = """canvas => {
     const {data} = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
     let coloured = 0;
@@ -115,8 +119,8 @@ def test_a_model_is_taken_with_its_weights_and_comes_back_rewritten(page, cluste
     page.locator("input[type=file]").set_input_files(f"{model}.data")
     page.get_by_role("button", name="Start tuning").click()
 
-    with page.expect_download(timeout=120_000) as download:
-        page.get_by_role("button", name="Download tuned.onnx").click(timeout=120_000)
+    with page.expect_download(timeout=TUNING_MS) as download:
+        page.get_by_role("button", name="Download tuned.onnx").click(timeout=TUNING_MS)
     rewritten = Path(download.value.path()).read_bytes()
     assert Path(f"{model}.data").read_bytes()[-100:] in rewritten
     expect(page.locator(".model")).to_contain_text("It agrees with ONNX Runtime")
@@ -131,8 +135,8 @@ def test_a_metaschedule_job_gives_a_database_and_its_lines(page, cluster):
     page.get_by_label("Trials").fill("2")
     page.get_by_role("button", name="Start tuning").click()
 
-    with page.expect_download(timeout=120_000) as download:
-        page.get_by_role("button", name="Download tuned-db.zip").click(timeout=120_000)
+    with page.expect_download(timeout=TUNING_MS) as download:
+        page.get_by_role("button", name="Download tuned-db.zip").click(timeout=TUNING_MS)
 
     with zipfile.ZipFile(download.value.path()) as archive:
         assert archive.read("database_tuning_record.json").count(b"\n") == 1

@@ -2,8 +2,10 @@
 
 import json
 import os
+import site
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -13,6 +15,12 @@ from tunehub_core.device_choice import choose_device
 from tunehub_core.targets import parse_target
 
 PACK, NOPACK = "dense_pack.x86", "dense_nopack.x86"
+ROOT = Path(__file__).parents[2]
+# Not all of sys.path: the toolchain may have another build of Python, with its own library.
+PACKAGES = [
+    *site.getsitepackages(),
+    *(str(ROOT / p) for p in ("client", "core", "server", "worker")),
+]
 
 # It builds a dense with 16, 24 and 40 units in several ways, and prints the records that each used.
 SCRIPT = """
@@ -83,7 +91,7 @@ def build(cluster, toolchain):
             "TOPHUB_LOCATION": (folder / "tophub").as_uri(),
             "TUNEHUB_CACHE_DIR": str(folder / "cache"),
             "TUNEHUB_SERVER": cluster.url or "",
-            "PYTHONPATH": os.pathsep.join(sys.path),
+            "PYTHONPATH": os.pathsep.join(PACKAGES),
         }
         command = [chain.python, "-c", SCRIPT, *ways]
         done = subprocess.run(

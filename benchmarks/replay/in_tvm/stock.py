@@ -1,12 +1,13 @@
 """Runs TVM's own XGBTuner, with its defaults, on pools of configs whose times are known.
 
-Reads a pool as JSON, and prints for each seed the positions that the tuner chose, in order.
+Reads pools as JSON, and prints for each pool and seed the positions that the tuner chose, in order.
 """
 
+import functools
 import json
-import math
 import random
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -39,7 +40,7 @@ class _Pool(model_based_tuner.ModelOptimizer):
 
 
 def _features(task: Any, indices: list[int]) -> dict[int, Any]:
-    """As the cost model extracts them, but once for all seeds and in this process."""
+    """As the cost model extracts them, but in this process."""
     xgboost_cost_model._extract_popen_initializer(task.config_space, task.target, task)
     found = dict.fromkeys(indices)
     for index in indices:
@@ -50,23 +51,25 @@ def _features(task: Any, indices: list[int]) -> dict[int, Any]:
     return found
 
 
-def _tune(task: Any, seconds: dict[int, float], features: dict[int, Any], seed: int) -> list[int]:
+def _tune(
+    task: Any, seconds: dict[int, float], enough: float, features: Callable[[], Any], seed: int
+) -> list[int]:
     random.seed(seed)
     np.random.seed(seed)
     pool, best = _Pool(task.config_space, list(seconds)), min(seconds.values())
     tuner = autotvm.tuner.XGBTuner(task, num_threads=1, optimizer=pool, log_interval=0)
     tuner.space = pool
-    tuner.cost_model.feature_cache.get(tuner.cost_model.fea_type).update(features)
     order: list[int] = []
     while True:
         configs = tuner.next_batch(tuner.plan_size)
         times = [seconds[config.index] for config in configs]
         order += [config.index for config in configs]
-        if best in times:
+        if best / min(times) >= enough:
             return order
+        tuner.cost_model.feature_cache.get(tuner.cost_model.fea_type).update(features())
         tuner.update(
             [autotvm.MeasureInput(task.target, task, config) for config in configs],
-            [autotvm.MeasureResult((time,), int(math.isinf(time)), 0, 0) for time in times],
+            [autotvm.MeasureResult((time,), 0, 0, 0) for time in times],
         )
 
 
@@ -74,9 +77,10 @@ def _orders(pool: dict[str, Any]) -> list[list[int]]:
     name, *arguments = templates.as_workload(pool["key"])
     task = autotvm.task.create(name, arguments, tvm.target.Target(pool["target"]))
     seconds = dict(zip(pool["indices"], pool["seconds"], strict=True))
-    features = _features(task, pool["indices"])
+    # They take most of the time, and the first batch, which is drawn at random, needs none.
+    features = functools.cache(lambda: _features(task, pool["indices"]))
     position = {index: n for n, index in enumerate(pool["indices"])}
-    runs = (_tune(task, seconds, features, seed) for seed in range(pool["seeds"]))
+    runs = (_tune(task, seconds, pool["enough"], features, seed) for seed in range(pool["seeds"]))
     return [[position[index] for index in order] for order in runs]
 
 
