@@ -1,11 +1,8 @@
 """`tunehub.apply` in a real build script, against a real server and a stand-in for TopHub."""
 
 import json
-import os
-import site
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -15,16 +12,11 @@ from tunehub_core.device_choice import choose_device
 from tunehub_core.targets import parse_target
 
 PACK, NOPACK = "dense_pack.x86", "dense_nopack.x86"
-ROOT = Path(__file__).parents[2]
-# Not all of sys.path: the toolchain may have another build of Python, with its own library.
-PACKAGES = [
-    *site.getsitepackages(),
-    *(str(ROOT / p) for p in ("client", "core", "server", "worker")),
-]
 
 # It builds a dense with 16, 24 and 40 units in several ways, and prints the records that each used.
 SCRIPT = """
-import contextlib, json, sys
+import contextlib, json, os, site, sys
+site.addsitedir(os.environ["TVM_PACKAGES"])
 import numpy as np, tvm, tunehub
 from tvm import autotvm, relay
 from tvm.contrib import graph_executor
@@ -76,7 +68,7 @@ OURS, TOPHUBS, UNTUNED = [PACK, 2], [PACK, 8], [PACK, "fallback"]
 def build(cluster, toolchain):
     chain, folder = toolchain(), cluster.folder
     if not (chain.python.parent / "python{}.{}".format(*sys.version_info)).exists():
-        pytest.skip("the toolchain's Python cannot load this environment's packages")
+        pytest.skip("this Python cannot load the toolchain's packages")
     (folder / "ours.log").write_text(dense_line(PACK, "llvm", 0.1))
     (folder / "tophub").mkdir()
     mended = ', ["tile_inner", "sp", [-1, 1]]]}'
@@ -91,9 +83,9 @@ def build(cluster, toolchain):
             "TOPHUB_LOCATION": (folder / "tophub").as_uri(),
             "TUNEHUB_CACHE_DIR": str(folder / "cache"),
             "TUNEHUB_SERVER": cluster.url or "",
-            "PYTHONPATH": os.pathsep.join(PACKAGES),
+            "TVM_PACKAGES": str(chain.find("tvm").parent),
         }
-        command = [chain.python, "-c", SCRIPT, *ways]
+        command = [sys.executable, "-c", SCRIPT, *ways]
         done = subprocess.run(
             command, env=env | variables, cwd=folder, capture_output=True, text=True
         )
@@ -136,9 +128,9 @@ def test_the_shared_log_comes_first_then_tophub_and_the_rest_is_submitted(cluste
 def test_with_no_server_named_the_local_store_is_used(cluster, build):
     assert cluster.run("log", "push", "ours.log", "--device", "box").returncode == 0
 
-    (applied,), _ = build("apply", TOPHUB_LOCATION="NONE")
+    (applied,), said = build("apply", TOPHUB_LOCATION="NONE")
 
-    assert applied == [OURS, UNTUNED, UNTUNED]
+    assert applied == [OURS, UNTUNED, UNTUNED], said
     assert cluster.processes() == []
 
 
