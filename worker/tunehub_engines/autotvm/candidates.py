@@ -15,6 +15,8 @@ from tunehub_engines.protocol import Json, Program, Refusal
 
 _FUNCTION = "candidate"
 _AFTER_LOOPS_ARE_BOUND = 2
+UNCHECKED = {"tir.disable_assert": True}
+"""Checks of a kernel's arguments take a sixth of its build, and a timer's are right anyway."""
 
 
 def _limit_check(limits: Json, exceeded: list[bool]) -> Any:
@@ -57,7 +59,7 @@ def build(operator: Json, key: Json, config: Json, target: str, limits: Json, pa
     passes = [(_AFTER_LOOPS_ARE_BOUND, _limit_check(limits, exceeded))] if limits else []
     # Templates then take their weights ready packed, as they are in a compiled model.
     autotvm.GLOBAL_SCOPE.in_tuning = True
-    with tvm_target, tvm.transform.PassContext(config={"tir.add_lower_pass": passes}):
+    with tvm_target, tvm.transform.PassContext(config={"tir.add_lower_pass": passes, **UNCHECKED}):
         with autotvm.task.ApplyConfig(entity):
             schedule, arguments = _as_in_a_model(operator, key, tvm_target)
         # As arguments these hold our values. A GPU would otherwise time whatever its memory held.

@@ -7,7 +7,7 @@ from tvm import te, topi
 from tvm.relay.op.strategy.generic import schedule_injective
 
 from tunehub_engines import linking, programs
-from tunehub_engines.autotvm import templates
+from tunehub_engines.autotvm import candidates, templates
 from tunehub_engines.protocol import Json, Program
 
 
@@ -18,7 +18,9 @@ def _layout(block: int) -> str:
 def build(conversion: Json, target: str, path: str) -> Program:
     (batch, channels, height, width), dtype, source, result = conversion
     shape = [batch, channels // (source or 1), height, width, *([source] if source else [])]
-    with tvm.target.Target(target) as tvm_target:
+    with tvm.target.Target(target) as tvm_target, tvm.transform.PassContext(
+        config=candidates.UNCHECKED
+    ):
         data = te.placeholder(shape, dtype)
         converted = topi.layout_transform(data, _layout(source), _layout(result))
         schedule = schedule_injective(None, [converted], tvm_target)

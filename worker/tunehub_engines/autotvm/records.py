@@ -11,7 +11,7 @@ import tvm
 from tvm import autotvm, relay, te
 
 from tunehub_engines import linking, programs, reference
-from tunehub_engines.autotvm import functions, llvm_faults, templates
+from tunehub_engines.autotvm import candidates, functions, llvm_faults, templates
 from tunehub_engines.programs import Example
 from tunehub_engines.protocol import Json, Program, Refusal, Step, Tensor
 from tunehub_engines.runners.checks import RESHAPE
@@ -39,6 +39,12 @@ def _read_graph(graph: Json) -> tuple[list[Tensor], list[Step]]:
     return tensors, steps
 
 
+def _build_for_folding(module: Any, target: Any, _host: Any = None) -> Any:
+    """Relay compiles a kernel to pack the weight, and runs it once. It need not be fast."""
+    with tvm.transform.PassContext(config={**candidates.UNCHECKED, **llvm_faults.NO_CSE}):
+        return tvm.build(module, target=tvm.target.Target({**target.export(), "opt-level": 1}))
+
+
 def _build_through_relay(
     operator: Json, target: Any, fused: bool, path: str, settings: Json
 ) -> Program:
@@ -50,6 +56,7 @@ def _build_through_relay(
         (weight,) = (v for v in module["main"].params if v.name_hint == "weight")
         values = reference.random_inputs(operator)["weight"]
         params["weight"] = values.reshape(weight.type_annotation.concrete_shape)
+    tvm.register_func("relay.backend.build", _build_for_folding, override=True)
     with tvm.transform.PassContext(opt_level=3, config=settings):
         built = relay.build(module, target, params=params)
     linking.export(built.get_lib(), path)
