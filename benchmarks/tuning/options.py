@@ -6,7 +6,9 @@ from pathlib import Path
 from benchmarks.tuning.suite import SUITE
 
 
-def read_options(description: str) -> tuple[argparse.Namespace, dict[str, str]]:
+def read_options(
+    description: str, has_peers: bool = False
+) -> tuple[argparse.Namespace, dict[str, str]]:
     """The options, and the operators by their names."""
     parser = argparse.ArgumentParser(
         description=description, formatter_class=argparse.RawTextHelpFormatter
@@ -18,6 +20,8 @@ def read_options(description: str) -> tuple[argparse.Namespace, dict[str, str]]:
     parser.add_argument(
         "--reuse-stock", action="store_true", help="take stock's side from the last run"
     )
+    if has_peers:
+        parser.add_argument("--xgb-only", action="store_true", help="run no other stock tuner")
     parser.add_argument("--folder", type=Path, default=Path("build/benchmark"))
     options = parser.parse_args()
     options.folder = options.folder.absolute()

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -35,6 +36,22 @@ class Run:
         }
 
 
+def _of_layer(layer: str, seconds: float, good: list[tuple[float, float, str]], count: int) -> Run:
+    run = Run(seconds, {layer: good}, {}, count)
+    run.winners = run.cut_to(seconds)
+    return run
+
+
+def joined(runs: list[Run]) -> Run:
+    """Of runs on different layers."""
+    return Run(
+        sum(run.seconds for run in runs),
+        {layer: trials for run in runs for layer, trials in run.trials.items()},
+        {layer: winner for run in runs for layer, winner in run.winners.items()},
+        sum(run.trial_count for run in runs),
+    )
+
+
 def _cost(entry: Any) -> float:
     costs = entry["result"][0]
     return float(sum(costs) / len(costs))
@@ -53,30 +70,35 @@ class StockTvm(Scripts):
     def __init__(self, target: str, folder: Path) -> None:
         super().__init__("autotvm", target, Path(__file__).parent, folder)
 
-    def tune(self, tuner: str, layers: list[str], trials: int) -> Run:
-        run = Run(0, {}, {}, 0)
-        for layer in layers:
-            with tempfile.NamedTemporaryFile("r") as log:
-                operator = parse_layer(layer).model_dump_json()
-                spans = self.script("stock.py", tuner, self.target, operator, trials, log.name)
-                lines = log.read().splitlines()
-            seconds = sum(end - start for start, end in spans.values())
-            print(f"{tuner} {layer}: {len(lines)} trials in {seconds:.0f} s", file=sys.stderr)
-            run.seconds += seconds
-            run.trial_count += len(lines)
-            run.trials[layer] = []
-            for line, entry in ((line, json.loads(line)) for line in lines):
-                start, end = spans[entry["input"][1]]
-                if entry["result"][1] == 0:
-                    run.trials[layer].append(
-                        ((entry["result"][3] - start) / (end - start), _cost(entry), line)
-                    )
-        run.winners = run.cut_to(run.seconds)
-        return run
+    def tune(self, tuner: str, layer: str, trials: int) -> Run:
+        with tempfile.NamedTemporaryFile("r") as log:
+            operator = parse_layer(layer).model_dump_json()
+            spans = self.script("stock.py", tuner, self.target, operator, trials, log.name)
+            lines = log.read().splitlines()
+        good = []
+        for line, entry in ((line, json.loads(line)) for line in lines):
+            start, end = spans[entry["input"][1]]
+            if entry["result"][1] == 0:
+                good.append(((entry["result"][3] - start) / (end - start), _cost(entry), line))
+        return _of_layer(layer, sum(end - start for start, end in spans.values()), good, len(lines))
+
+    def auto_schedule(self, layer: str, seconds: float) -> Run:
+        with tempfile.NamedTemporaryFile("r") as log:
+            operator = parse_layer(layer).model_dump_json()
+            start, end = self.script("auto_schedule.py", self.target, operator, seconds, log.name)
+            results = [(json.loads(line)["r"], line) for line in log]
+        good = [
+            ((at - start) / (end - start), statistics.fmean(costs), line)
+            for (costs, error, _, at), line in results
+            if not error
+        ]
+        return _of_layer(layer, end - start, good, len(results))
 
     def retime(self, layer: str, lines: list[str | None]) -> list[float]:
         def config(line: str | None) -> str:
-            entry = json.loads(line or '{"input": [0, 0], "config": {"entity": 0}}')
+            entry = json.loads(line or "{}")
+            if "config" not in entry:
+                return str(line)
             return json.dumps([entry["input"][1], entry["config"]["entity"]])
 
         distinct = {config(line): line for line in lines}

@@ -1,6 +1,6 @@
 """Times one operator's winners in turns: retime.py TARGET OPERATOR_JSON [TURNS] < LINES_JSON.
 
-It builds each as AutoTVM's own builder would, with none of TuneHub's measuring code. A null in
+It builds each as its tuner's own builder would, with none of TuneHub's measuring code. A null in
 place of a log line stands for the untuned operator. Prints the seconds of each, as JSON.
 """
 
@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 import tvm
-from tvm import autotvm
+from auto_schedule import task_of
+from tvm import auto_scheduler, autotvm
 from tvm.autotvm.task.space import FallbackConfigEntity
 
 from tunehub_engines.autotvm import planning, templates
@@ -21,7 +22,11 @@ TURNS = 21
 LAP_MS = {"llvm": 10, "opencl": 10, "cuda": 100, "rocm": 100}
 
 
-def load(line: str | None, operator: Any, target: Any, device: Any) -> Any:
+def _schedule(line: str | None, operator: Any, target: Any) -> tuple[Any, list[Any]]:
+    if line and "i" in json.loads(line):
+        task = task_of(operator, target)
+        entry, _ = auto_scheduler.measure_record.load_record_from_string(line)
+        return task.compute_dag.apply_steps_from_state(entry.state, task.layout_rewrite_option)
     if line is None:
         key = planning.plan(operator, str(target))["templates"][0]["key"]
         config = FallbackConfigEntity()
@@ -32,6 +37,11 @@ def load(line: str | None, operator: Any, target: Any, device: Any) -> Any:
     with target, autotvm.task.ApplyConfig(config):
         schedule, tensors = templates.instantiate(key)
     autotvm.GLOBAL_SCOPE.in_tuning = False
+    return schedule, tensors
+
+
+def load(line: str | None, operator: Any, target: Any, device: Any) -> Any:
+    schedule, tensors = _schedule(line, operator, target)
     module = tvm.build(schedule, tensors, target=target)
     return module.time_evaluator(
         module.entry_name, device, 1, 3, LAP_MS[target.kind.name]
