@@ -1,5 +1,7 @@
 """The choices of the product's own strategy, when it may propose only what a pool has."""
 
+import math
+
 import numpy as np
 
 from benchmarks.replay.pools import Pool
@@ -45,14 +47,21 @@ def lessons_for(pool: Pool, store: list[Pool]) -> list[Lesson]:
     ]
 
 
-def orders(pool: Pool, device: str, lessons: list[Lesson], enough: float) -> list[list[int]]:
+def orders(
+    pool: Pool, device: str, lessons: list[Lesson], enough: float, most: float = math.inf
+) -> list[list[int]]:
     """For each seed, the positions in the order of their trials, up to one that is fast `enough`.
 
     What the hints rule out comes last, in the log's order.
     """
     template = pool.workload.template.model_copy(update={"fallback": None})
     space, position = _PoolSpace(template, pool.points), {i: n for n, i in enumerate(pool.indices)}
-    memory = Memory(prior.shipped().not_having_seen(template.key, device))
+
+    def unseen(name: str) -> prior.Prior | None:
+        whole = prior.shipped(name)
+        return whole and whole.not_having_seen(template.key, device)
+
+    memory = Memory(unseen)
 
     def run(seed: int) -> list[int]:
         question = Question(
@@ -66,7 +75,7 @@ def orders(pool: Pool, device: str, lessons: list[Lesson], enough: float) -> lis
             random_seed=seed,
         )
         order: list[int] = []
-        while not pool.is_done(order, enough):
+        while len(order) < most and not pool.is_done(order, enough):
             if not (chosen := propose(question, memory=memory, new_space=lambda _: space)):
                 return [*dict.fromkeys([*order, *position.values()])]
             for candidate in chosen:

@@ -1,4 +1,4 @@
-"""Rebuilds the prior that ships with the package.
+"""Rebuilds those of the package's priors for which the logs have trials.
 
 python -m benchmarks.replay.train --device NAME FILE... [--device NAME FILE...] [--leave-out REGEX]
 
@@ -7,6 +7,7 @@ Give it only logs whose licence allows that.
 
 import argparse
 import json
+from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
@@ -41,7 +42,7 @@ def examples_of(workloads: list[logs.Workload]) -> list[Example]:
     for workload in workloads:
         rows = random.permutation(np.flatnonzero(np.isfinite(workload.seconds)))
         rows = rows[:_CONFIGS_A_WORKLOAD]
-        if len(rows) >= FEWEST_CONFIGS and (hints := workload.hints(rows)).has_prior:
+        if len(rows) >= FEWEST_CONFIGS and (hints := workload.hints(rows)).prior:
             found.append((prior.fold_of(workload.template.key), hints, workload.seconds[rows]))
     return found
 
@@ -66,19 +67,28 @@ def forest(examples: list[Example], features: list[str]) -> xgboost.Booster:
     return xgboost.train(_PARAMETERS, data, _TREES)
 
 
-def train(devices: dict[str, list[logs.Workload]]) -> prior.Prior:
-    examples = {name: examples_of(workloads) for name, workloads in devices.items()}
+def _prior(examples: dict[str, list[Example]]) -> prior.Prior:
     derived = {name for own in examples.values() for _, hints, _ in own for name in hints.derived}
     features = sorted({*derived, "speed"})
     members = [(name, fold) for name in examples for fold in range(prior.FOLDS)]
     forests = []
     for name, fold in members:
         if not (taught := [example for example in examples[name] if example[0] != fold]):
-            raise SystemExit(f"The logs of {name} have too few layers of tiled GPU templates.")
+            raise SystemExit(
+                f"The logs of {name} have too few layers for {examples[name][0][1].prior}."
+            )
         dump = forest(taught, features).get_dump(dump_format="json")
         forests.append([*zip(*(complete_tree(json.loads(tree)) for tree in dump), strict=True)])
     columns = [features, *zip(*members, strict=True), *zip(*forests, strict=True)]
     return prior.Prior(*map(np.array, columns))
+
+
+def train(devices: dict[str, list[logs.Workload]]) -> dict[str, prior.Prior]:
+    examples: dict[str, dict[str, list[Example]]] = defaultdict(lambda: defaultdict(list))
+    for device, workloads in devices.items():
+        for example in examples_of(workloads):
+            examples[str(example[1].prior)][device].append(example)
+    return {name: _prior(own) for name, own in examples.items()}
 
 
 def main() -> None:
@@ -95,8 +105,9 @@ def main() -> None:
         ]
         for name, *files in options.device
     }
-    np.savez_compressed(prior.FILE, **vars(train(devices)))
-    print(f"Wrote {prior.FILE}, {prior.FILE.stat().st_size:,} bytes.")
+    for name, trained in train(devices).items():
+        np.savez_compressed(file := prior.FOLDER / f"{name}.npz", **vars(trained))
+        print(f"Wrote {file}, {file.stat().st_size:,} bytes.")
 
 
 if __name__ == "__main__":

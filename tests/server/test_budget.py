@@ -2,9 +2,10 @@ import time
 
 import pytest
 
+from tunehub_core.layers import parse_layer
 from tunehub_server.scheduling import budget
 from tunehub_server.store.jobs import JobRow
-from tunehub_server.store.tasks import TaskRow
+from tunehub_server.store.tasks import TaskRow, operator_json
 from tunehub_server.store.workloads import Progress
 
 
@@ -12,8 +13,9 @@ def row(kind, **fields):
     return kind(**dict.fromkeys(kind._fields) | fields)
 
 
-def task(**fields):
+def task(layer="dense:1x64,64x64", **fields):
     usual = {"id": 0, "target": "llvm", "trials": 0, "gained_at": 0, "dropped": 0, "exhausted": 0}
+    usual |= {"engine": "autotvm", "operator": operator_json(parse_layer(layer))}
     return row(TaskRow, **usual | fields)
 
 
@@ -36,6 +38,36 @@ def test_the_default_search_goes_on_while_it_gains_but_not_for_ever():
     assert budget.trials_left(task(trials=40, gained_at=5), default) == 0
     assert budget.trials_left(task(trials=40, gained_at=39), default) > 0
     assert budget.trials_left(task(trials=128, gained_at=128), default) == 0
+
+
+CONV, DEPTHWISE = "conv2d:1x32x8x8,32x32x3x3", "conv2d:1x32x8x8,32x1x3x3,groups=32"
+ARM = "llvm -device=arm_cpu -mtriple=aarch64-linux-gnu"
+
+
+@pytest.mark.parametrize(
+    ("engine", "target", "layer", "fewest"),
+    [
+        ("autotvm", "llvm -mcpu=haswell", CONV, 20),
+        ("autotvm", "llvm -mcpu=haswell", DEPTHWISE, 20),
+        ("autotvm", "llvm -mcpu=haswell", "dense:1x64,64x64", 20),
+        ("autotvm", "llvm -mcpu=haswell", "batch_matmul:2x8x16,2x8x16", 20),
+        ("autotvm", "llvm -mcpu=haswell", "conv2d:1x32x8x8,32x8x3x3,groups=4", 32),
+        ("metaschedule", "llvm -mcpu=haswell", CONV, 32),
+        ("autotvm", ARM, CONV, 32),
+        ("autotvm", ARM, DEPTHWISE, 128),
+        ("autotvm", "cuda -arch=sm_86", CONV, 64),
+        ("autotvm", "cuda -arch=sm_86", DEPTHWISE, 64),
+        ("autotvm", "cuda -arch=sm_86", "batch_matmul:2x8x16,2x8x16", 64),
+        ("autotvm", "cuda -arch=sm_86", "dense:1x64,64x64", 128),
+        ("metaschedule", "cuda -arch=sm_86", CONV, 128),
+    ],
+)
+def test_only_templates_that_were_replayed_have_a_budget_of_their_own(
+    engine, target, layer, fewest
+):
+    new = task(layer, engine=engine, target=target)
+
+    assert budget.trials_left(new, row(JobRow, trials=None)) == fewest
 
 
 def test_an_explicit_budget_ignores_the_plateau_and_dropped_configs():

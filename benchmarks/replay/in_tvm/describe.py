@@ -1,4 +1,7 @@
-"""Reads [target, key] pairs as JSON, and prints each one's template and hardware, or null."""
+"""Reads [target, key] pairs as JSON, and prints each one's template and hardware, or null.
+
+An operator can stand in place of a key, and then has `all` its templates.
+"""
 
 import json
 import sys
@@ -28,10 +31,15 @@ def _hardware(target: Any) -> dict[str, Any]:
     return {"vector_bytes": 32 if target_has_features("avx", target) else 16}
 
 
-def _describe(target: str, key: list[Any]) -> dict[str, Any] | None:
+def _describe(target: str, subject: Any) -> dict[str, Any] | None:
+    operator = {"op": "template", "key": subject} if isinstance(subject, list) else subject
     try:
-        (template,) = planning.plan({"op": "template", "key": key}, target)["templates"]
-        return {"template": template, "hardware": _hardware(tvm.target.Target(target))}
+        found = planning.plan(operator, target)["templates"]
+        return {
+            "template": found[0],
+            "all": found,
+            "hardware": _hardware(tvm.target.Target(target)),
+        }
     except Exception:  # Another version's template, or one that its authors had changed.
         return None
 

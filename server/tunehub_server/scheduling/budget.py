@@ -1,11 +1,16 @@
 """How far a task is searched for a job."""
 
+import functools
 import math
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from tunehub_core.engines import ENGINES
+from tunehub_core.operators.backends import backend_of
+from tunehub_core.operators.base import Product
+from tunehub_core.targets import parse_target
 from tunehub_server.store.jobs import JobRow
-from tunehub_server.store.tasks import TaskRow
+from tunehub_server.store.tasks import OPERATOR, TaskRow
 from tunehub_server.store.workloads import Progress
 
 
@@ -24,6 +29,20 @@ _CPU = _Default(fewest=32, patience=20, most=128, plan_seconds=0.2, confirm_seco
 # GPU templates have millions of configs where CPU ones have thousands.
 _GPU = _Default(fewest=128, patience=64, most=512, plan_seconds=1, confirm_seconds=10)
 
+# Replays have shown where the search of these templates levels off: docs/performance.md.
+_ON_X86 = replace(_CPU, fewest=20, patience=12)
+_ON_A_GPU = replace(_GPU, fewest=64, patience=32)
+_BY_TEMPLATE = {
+    ("x86", "conv2d_NCHWc.x86"): _ON_X86,
+    ("x86", "depthwise_conv2d_NCHWc.x86"): _ON_X86,
+    ("x86", "dense_pack.x86"): _ON_X86,
+    ("x86", "batch_matmul.x86"): _ON_X86,
+    ("arm_cpu", "depthwise_conv2d_nchw.arm_cpu"): replace(_CPU, fewest=128, patience=64, most=256),
+    ("cuda", "conv2d_nchw.cuda"): _ON_A_GPU,
+    ("cuda", "depthwise_conv2d_nchw.cuda"): _ON_A_GPU,
+    ("cuda", "batch_matmul.cuda"): _ON_A_GPU,
+}
+
 ROUND_SECONDS = 10.0
 _LEAST_SHARE, _MOST_SHARE = 0.25, 3.0
 _RUNS_TO_CONFIRM = 100
@@ -34,8 +53,16 @@ _SHORTEST_ROUND, _WORTH_RESUMING = 0.1, 0.1
 _DROPPED_PER_TRIAL = 50
 
 
+@functools.lru_cache(4096)
+def _by_template(target_text: str, operator_json: str) -> _Default | None:
+    target, operator = parse_target(target_text), OPERATOR.validate_json(operator_json)
+    key = operator.default_key(target) if isinstance(operator, Product) else None
+    return _BY_TEMPLATE.get((backend_of(target), key[0])) if key else None
+
+
 def _default(task: TaskRow) -> _Default:
-    return _CPU if task.target.startswith("llvm") else _GPU
+    known = _by_template(task.target, task.operator) if ENGINES[task.engine].uses_keys else None
+    return known or (_CPU if task.target.startswith("llvm") else _GPU)
 
 
 def _scale(share: float) -> float:

@@ -1,6 +1,6 @@
 """What is known of a template's configs before any of them is measured for this task."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -15,12 +15,15 @@ from tunehub_worker.search.space import Points, Space, Values
 _TRUST_IN_OTHER_DEVICES = 0.3
 _TREES, _DEPTH = 60, 5
 
+Priors = Callable[[str], Prior | None]
+"""Gives a prior by its name."""
+
 
 class Experience:
     """The hints, corrected by the prior and then by the lessons of other tasks."""
 
-    def __init__(self, hardware: Hardware, prior: Prior, lessons: list[Lesson]) -> None:
-        self._hardware, self._prior = hardware, prior
+    def __init__(self, hardware: Hardware, priors: Priors, lessons: list[Lesson]) -> None:
+        self._hardware, self._priors = hardware, priors
         self._names: list[str] = []
         self._trees = BoostedTrees(np.random.default_rng(0), _TREES, _DEPTH, caution=5)
         self._trust = 0.0
@@ -55,7 +58,9 @@ class Experience:
             if knob.kind == "sp":
                 parts[0] = sizes[knob.name][:, 1:].prod(axis=1)
             features |= {f"{knob.name}.{n}": part for n, part in enumerate(parts)}
-        features |= hints.derived | {EXPECTED_SPEED: hints.speed + self._prior.missed(hints)}
+        prior = self._priors(hints.prior) if hints.prior else None
+        features |= hints.derived
+        features[EXPECTED_SPEED] = hints.speed + (prior.missed(hints) if prior else 0)
         if self._trust and len(points):
             features[EXPECTED_SPEED] += self._trust * self._trees.output(self._rows(features))
         return features
@@ -64,13 +69,13 @@ class Experience:
 class Memory:
     """Keeps each template's experience while its lessons stay the same, as they do in a round."""
 
-    def __init__(self, prior: Prior | None = None) -> None:
-        self._prior = prior or shipped()
+    def __init__(self, priors: Priors = shipped) -> None:
+        self._priors = priors
         self._kept: dict[str, tuple[Hardware, list[Lesson], Experience]] = {}
 
     def recall(self, question: Question, name: str) -> Experience:
         lessons = [e for e in question.lessons if e.template.name == name and question.use_model]
         if self._kept.get(name, ())[:2] != (question.hardware, lessons):
-            learnt = Experience(question.hardware, self._prior, lessons)
+            learnt = Experience(question.hardware, self._priors, lessons)
             self._kept[name] = question.hardware, lessons, learnt
         return self._kept[name][2]

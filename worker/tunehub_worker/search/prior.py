@@ -1,7 +1,7 @@
-"""What the hints miss on any GPU, as learnt from public trials. It needs no XGBoost.
+"""What the hints miss, as learnt from trials beforehand. It needs no XGBoost.
 
-`prior.npz` is made by `python -m benchmarks.replay.train`. Its trials are from the artifacts in
-microsoft/nnfusion: MIT licence, Copyright (c) Microsoft Corporation.
+The files in `priors` are made by `python -m benchmarks.replay.train`. The trials of `gpu.npz` are
+from the artifacts in microsoft/nnfusion: MIT licence, Copyright (c) Microsoft Corporation.
 """
 
 import zlib
@@ -17,7 +17,7 @@ from tunehub_core.keys import tensors_of
 from tunehub_worker.search.hints import Hints
 from tunehub_worker.search.space import Values
 
-FILE = Path(__file__).with_name("prior.npz")
+FOLDER = Path(__file__).with_name("priors")
 FOLDS = 3
 
 
@@ -52,7 +52,7 @@ class Prior:
 
     def missed(self, hints: Hints) -> Values:
         """What to add to each config's hinted speed."""
-        if not (hints.has_prior and len(self.devices)):
+        if not len(self.devices):
             return np.zeros_like(hints.speed)
         rows = inputs(hints, self.features.tolist())
         forests = zip(self.split_features, self.thresholds, self.leaves, strict=True)
@@ -80,6 +80,9 @@ def _walk(
 
 
 @cache
-def shipped() -> Prior:
-    with np.load(FILE) as arrays:
+def shipped(name: str) -> Prior | None:
+    file = FOLDER / f"{name}.npz"
+    if not file.exists():
+        return None
+    with np.load(file) as arrays:
         return Prior(**arrays)

@@ -30,6 +30,8 @@ def has_cpu_hints(template: str) -> bool:
 
 def hints_for(key: list[Any], sizes: Sizes, count: int, hardware: Hardware) -> Hints:
     try:
+        if key[0] in x86.RULES:
+            return x86.x86_hints(sizes, key, hardware)
         if key[0] in _CPU_RULES:
             return _CPU_RULES[key[0]](sizes, key, hardware)
         if key[0].startswith("sketch.") and "spatial0" in sizes:

@@ -23,8 +23,8 @@ class Hints:
     """False where it would exceed the device or take too long to compile."""
     derived: dict[str, Values]
     """Further features for the cost model."""
-    has_prior: bool = False
-    """Whether `derived` is that of a tiled GPU kernel, on which the prior was trained."""
+    prior: str | None = None
+    """The name of the prior that was trained on features like `derived`."""
 
 
 Rule = Callable[[Sizes, list[Any], Hardware], Hints]
