@@ -18,7 +18,8 @@ def test_the_warnings_go_and_the_result_stays(service, user_build):
     assert len(job["workloads"]) == 3
     for workload in job["workloads"]:
         assert workload["trials"] == 8
-        assert workload["best_ms"] <= workload["fallback_ms"]
+        is_slower = workload["best_ms"] > workload["fallback_ms"]
+        assert is_slower == ("saves conversions" in (workload["reason"] or ""))
         assert workload["checks"] == ["picked", "reference", "memory", "retimed"]
     log = service.folder / "tuned.log"
     printed, tuned = user_build("small", target, log)

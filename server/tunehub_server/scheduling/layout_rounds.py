@@ -5,6 +5,7 @@ is confirmed with its blocks, and the job gets those records in place of the sha
 """
 
 import json
+import math
 from collections import Counter
 from collections.abc import Callable
 
@@ -24,6 +25,10 @@ _TRIALS_SENT = 256
 _NOT_WITH_ITS_BLOCKS = (
     "No config passed verification with the channel blocks of its neighbours, so it has the "
     "shared log's record, and may add conversions."
+)
+_SLOWER_ALONE = (
+    "Alone it is slower than TVM's fallback. It has the channel blocks of its neighbours, which "
+    "saves conversions."
 )
 
 
@@ -159,5 +164,7 @@ def take_records(db: Db, job_id: str, task: TaskRow, result: RoundResult) -> Non
     """End the job's layer, if this was its confirm round."""
     if (layer := layouts.layer(db, job_id, task.id)) and layer.is_final:
         notes = [task.note, task.records_note, None if result.chosen else _NOT_WITH_ITS_BLOCKS]
+        if result.chosen and result.chosen[0].seconds > (result.fallback_seconds or math.inf):
+            notes.append(_SLOWER_ALONE)
         note = " ".join(filter(None, notes)) or None
         _end(db, layer, result.chosen or result.records, result.fallback_seconds, note)
