@@ -96,7 +96,7 @@ def test_an_impossible_time_is_a_failed_trial(planted):
     cluster, plants = planted
     plants.set("trial:skip")
 
-    job = cluster.tune("conv2d:1x64x28x28,64x64x1x1", trials=2)
+    job = cluster.tune("conv2d:1x256x28x28,256x256x3x3", trials=2)
 
     assert [trial["outcome"] for trial in stored_trials(cluster, job)] == ["too_fast", "ok"]
     assert job.state == "succeeded"
