@@ -92,6 +92,8 @@ class StockTvm(Scripts):
             for (costs, error, _, at), line in results
             if not error
         ]
+        if not good:
+            sys.exit(f"All {len(results)} of the auto-scheduler's trials failed on {layer}.")
         return _of_layer(layer, end - start, good, len(results))
 
     def retime(self, layer: str, lines: list[str | None]) -> list[float]:

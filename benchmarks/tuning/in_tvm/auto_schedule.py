@@ -9,7 +9,7 @@ import time
 from typing import Any
 
 import tvm
-from tvm import auto_scheduler, relay
+from tvm import auto_scheduler, relay, te
 
 from tunehub_engines import reference
 from tunehub_engines.autotvm import functions
@@ -17,10 +17,32 @@ from tunehub_engines.autotvm import functions
 _TRIALS_A_ROUND = 64
 
 
+@auto_scheduler.register_workload
+def _dense(batch: int, depth: int, units: int, dtype: str) -> list[Any]:
+    """Relay's own has axes named `i0` and `i1`, on which the rewriting of its weight fails."""
+    data = te.placeholder((batch, depth), dtype, "data")
+    weight = te.placeholder((units, depth), dtype, "weight")
+    k = te.reduce_axis((0, depth), "k")
+    output = te.compute(
+        (batch, units),
+        lambda i, j: te.sum(data[i, k] * weight[j, k], axis=k),
+        attrs={"layout_free_placeholders": [weight]},
+    )
+    return [data, weight, output]
+
+
 def task_of(operator: Any, target: Any) -> Any:
     """With a constant weight, whose layout it may then choose."""
     module = functions.bare(operator)
     shape = module["main"].params[1].type_annotation.concrete_shape
+    if operator["op"] == "dense":
+        data = module["main"].params[0].type_annotation
+        return auto_scheduler.SearchTask(
+            _dense,
+            (*data.concrete_shape, shape[0], data.dtype),
+            target=target,
+            layout_rewrite_option=auto_scheduler.LayoutRewriteOption.REWRITE_FOR_PRE_TRANSFORMED,
+        )
     weight = reference.random_inputs(operator)["weight"].reshape(shape)
     module["main"] = relay.build_module.bind_params_by_name(module["main"], {"weight": weight})
     to_nhwc = relay.transform.ConvertLayout({"nn.conv2d": ["NHWC", "default"]})
