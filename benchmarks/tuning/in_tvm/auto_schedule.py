@@ -33,16 +33,15 @@ def _dense(batch: int, depth: int, units: int, dtype: str) -> list[Any]:
 
 def task_of(operator: Any, target: Any) -> Any:
     """With a constant weight, whose layout it may then choose."""
-    module = functions.bare(operator)
-    shape = module["main"].params[1].type_annotation.concrete_shape
     if operator["op"] == "dense":
-        data = module["main"].params[0].type_annotation
         return auto_scheduler.SearchTask(
             _dense,
-            (*data.concrete_shape, shape[0], data.dtype),
+            (*operator["input"], operator["weight"][0], operator["dtype"]),
             target=target,
             layout_rewrite_option=auto_scheduler.LayoutRewriteOption.REWRITE_FOR_PRE_TRANSFORMED,
         )
+    module = functions.bare(operator)
+    shape = module["main"].params[1].type_annotation.concrete_shape
     weight = reference.random_inputs(operator)["weight"].reshape(shape)
     module["main"] = relay.build_module.bind_params_by_name(module["main"], {"weight": weight})
     to_nhwc = relay.transform.ConvertLayout({"nn.conv2d": ["NHWC", "default"]})
