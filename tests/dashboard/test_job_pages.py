@@ -100,10 +100,11 @@ def test_markup_is_shown_and_not_run(page, hub, worker):
 
 
 def test_a_row_says_what_its_job_is_and_keeps_the_focus_when_others_come(page, hub, worker):
-    job = submit(hub, worker, "dense:4x8,8x8", name="nightly", engine="metaschedule")
+    layers = "dense:4x8,8x8", "dense:2x8,8x8"
+    job = submit(hub, worker, *layers, name="nightly", engine="metaschedule")
     page.goto(f"{hub.url}/#/jobs")
     row, link = page.locator("tbody tr").first, page.get_by_role("link", name=job.id)
-    for words in ("nightly", "dense:4x8,8x8", worker.device, "MetaSchedule"):
+    for words in ("nightly", "dense:4x8,8x8 and 1 more", worker.device, "MetaSchedule"):
         expect(row).to_contain_text(words)
     link.focus()
 

@@ -31,6 +31,15 @@ def test_the_static_files_need_no_token_and_nothing_else_is_among_them(server):
             assert stranger.get(path).status_code == 401
 
 
+def test_each_route_is_listed_once_and_the_public_ones_come_first(server):
+    spec = server.http.get("/openapi.json").json()
+    sections = [tag["name"] for tag in spec["tags"]]
+
+    listed = {tuple(route["tags"]) for path in spec["paths"].values() for route in path.values()}
+    assert listed == {(section,) for section in sections}
+    assert sections[-2:] == ["work", "dashboard"]
+
+
 @pytest.mark.parametrize(
     ("text", "target", "words"),
     [

@@ -48,6 +48,8 @@ def test_a_job_has_fewer_changes_of_layout_than_its_operators_own_winners(
     kernels = job.model.check.kernels
     assert {kernel.kind for kernel in kernels} == {"operator", "conversion", "fixed"}
     assert {k.label for k in kernels if k.kind == "operator"} == {w.label for w in job.workloads}
+    assert sum(k.untuned_ms for k in kernels) == pytest.approx(job.model.check.untuned_ms)
+    assert sum(k.tuned_ms for k in kernels) == pytest.approx(job.model.check.tuned_ms)
 
 
 def test_layers_in_one_job_meet_and_the_same_job_again_costs_nothing(service):

@@ -3,7 +3,7 @@
 import { get, queryString } from "./api.js";
 import { h, render } from "./dom.js";
 import { ENGINES, ago, count, runTime } from "./format.js";
-import { alertArea, badge, empty, heading, jobLink, loading, table } from "./parts.js";
+import { alertArea, badge, empty, heading, jobLink, loading, operatorLabel, table } from "./parts.js";
 import { poll } from "./poll.js";
 
 const resolved = ({ resolved, total }) =>
@@ -13,9 +13,16 @@ const resolved = ({ resolved, total }) =>
     `${resolved} of ${total}`,
   );
 
-function what({ id, name, subject }) {
-  const also = name && name !== subject && subject;
-  return [h("b", name || subject), h("div.muted.small", jobLink(id), also && ` · ${also}`)];
+function what({ id, name, subject, total }) {
+  const isModel = /\.onnx$/i.test(subject);
+  const content = isModel
+    ? subject
+    : [operatorLabel(subject), total > 1 && ` and ${count(total - 1)} more`];
+  const isNamed = name && name !== subject;
+  return [
+    isNamed || isModel ? h("b", name || subject) : content,
+    h("div.muted.small", jobLink(id), isNamed && subject && [" · ", content]),
+  ];
 }
 
 const where = ({ devices, engine }) => [

@@ -11,10 +11,22 @@ from pydantic.json_schema import models_json_schema
 from tunehub_core.messages import JobRequest, Problem
 from tunehub_server.http import problems
 from tunehub_server.http.gate import Access, Gate
-from tunehub_server.http.routes import dashboard, fleet, jobs, logs, rewritten, static, upkeep, work
+from tunehub_server.http.routes import (
+    dashboard,
+    fleet,
+    jobs,
+    logs,
+    publishing,
+    rewritten,
+    static,
+    upkeep,
+    work,
+)
 from tunehub_server.reports.metrics import Metrics
 from tunehub_server.scheduling.scheduler import Scheduler
 
+# In the order of the page of routes: the public ones first.
+_SECTIONS = "jobs", "logs", "fleet", "upkeep", "work", "dashboard"
 _DESCRIPTION = (
     "Tunes TVM operators on a team's devices, verifies the winners and shares the logs. "
     "The routes under `work` and `dashboard` are for TuneHub's own workers and page. "
@@ -34,6 +46,7 @@ def _openapi(app: FastAPI) -> dict[str, Any]:
     components = spec["components"]
     components["schemas"] |= extra["$defs"]
     components["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+    spec["tags"] = [{"name": name} for name in _SECTIONS]
     spec["security"] = [{"token": []}, {}]
     return spec
 
@@ -51,7 +64,7 @@ def create_app(
     )
     app.state.scheduler, app.state.worker_redis_url = scheduler, worker_redis_url
     app.state.metrics, app.state.access = metrics, access
-    for module in (jobs, rewritten, logs, fleet, upkeep, work, dashboard, static):
+    for module in (jobs, rewritten, logs, fleet, upkeep, work, publishing, dashboard, static):
         app.include_router(module.router)
     problems.install(app)
     app.add_middleware(Gate, access=access)

@@ -97,7 +97,8 @@ def run(spec: ModelRound, runner: Runner, link: Link, watchdog: Watchdog) -> Rou
         settings = sorted({name for each in answers for name in each.get("build_settings", [])})
         if spec.kind == "check":
             for answer in answers:
-                answer["kernels"] = model_times.compared(*answer.pop("calls", ([], [])))
+                answer["kernels"] = model_times.compared(answer)
+                answer.pop("calls", None)
             return RoundResult(check=answers[0], more_checks=answers[1:], build_settings=settings)
         if rewritten := answers[0].get("rewritten", []):
             link.send_rewritten(spec.id, Path(f"{path}.rewritten"))

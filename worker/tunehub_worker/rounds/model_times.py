@@ -1,6 +1,7 @@
 """Sums the calls of a model's two builds into rows that a user can compare."""
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
 from tunehub_core.build_output import current_key, operator_of, original_key
@@ -23,15 +24,22 @@ def _row(call: dict[str, Any]) -> KernelTime:
     return KernelTime(label=label[:_LABEL_CHARACTERS], kind="fixed")
 
 
-def compared(untuned: list[dict[str, Any]], tuned: list[dict[str, Any]]) -> list[KernelTime]:
-    """The row that takes longest with the log first."""
+def _shared_out(calls: list[dict[str, Any]], ms: float) -> Iterator[tuple[KernelTime, float]]:
+    total = sum(call["seconds"] for call in calls) or 1
+    return ((_row(call), ms * call["seconds"] / total) for call in calls)
+
+
+def compared(check: dict[str, Any]) -> list[KernelTime]:
+    """The row that takes longest with the log first.
+
+    The builds' calls are timed one build after the other, so a slow spell can hit either alone.
+    Each build's rows are therefore scaled to its time in the race, which is run in turns.
+    """
+    untuned, tuned = check.get("calls", ([], []))
     rows: dict[str, KernelTime] = {}
-    for call in untuned:
-        row = _row(call)
-        rows.setdefault(row.label, row).untuned_ms += call["seconds"] * 1e3
-    for call in tuned:
-        row = _row(call)
-        row = rows.setdefault(row.label, row)
-        row.tuned_ms += call["seconds"] * 1e3
-        row.calls += 1
+    for row, ms in _shared_out(untuned, check["untuned_ms"]):
+        rows.setdefault(row.label, row).untuned_ms += ms
+    for row, ms in _shared_out(tuned, check["tuned_ms"]):
+        rows.setdefault(row.label, row).tuned_ms += ms
+        rows[row.label].calls += 1
     return sorted(rows.values(), key=lambda row: -row.tuned_ms)

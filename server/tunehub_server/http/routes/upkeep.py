@@ -1,4 +1,4 @@
-"""Withdrawing and removing, which must be confirmed, and moving records between stores."""
+"""Withdrawing and removing, which must be confirmed."""
 
 import logging
 from collections.abc import Callable
@@ -7,22 +7,17 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends, Query
 
-from tunehub_core.messages import Page
-from tunehub_core.publishing import Receipt, VerifiedTask
 from tunehub_core.upkeep import Removal, Withdrawal
 from tunehub_server.errors import Conflict
-from tunehub_server.http.gate import WORKER_PREFIX
 from tunehub_server.http.problems import documented
 from tunehub_server.http.routes.dependencies import TheScheduler
-from tunehub_server.scheduling.planner import Planner
-from tunehub_server.upkeep import publishing, removing, withdrawing
+from tunehub_server.upkeep import removing, withdrawing
 
 logger = logging.getLogger(__name__)
 
 router = APIRouter(tags=["upkeep"], responses=documented(404, 409))
 
 _MOST_DAYS = 36_500
-_PAST_ANY_ID = 2**53
 
 
 class _Consent:
@@ -73,21 +68,3 @@ def remove_old_jobs(
 ) -> Removal:
     """Remove the jobs that ended so long ago. The shared logs stay as they are."""
     return consent.to(partial(removing.remove_old_jobs, scheduler, older_than_days))
-
-
-@router.get("/v1/devices/{device}/verified", tags=["work"])
-def list_verified_tasks(
-    scheduler: TheScheduler,
-    device: str,
-    before: Annotated[int, Query(ge=0, le=_PAST_ANY_ID)] = _PAST_ANY_ID,
-) -> Page[VerifiedTask]:
-    """What `tunehub log publish` reads. Like the workers' routes, it may change in any release."""
-    with scheduler.database.read() as db:
-        return publishing.verified_tasks(db, device, before)
-
-
-@router.post(f"{WORKER_PREFIX}/verified", tags=["work"], responses=documented(413))
-def publish_verified_task(scheduler: TheScheduler, verified: VerifiedTask) -> Receipt:
-    """Take the records that a worker of another store has verified."""
-    with scheduler.database.write() as db:
-        return publishing.take(db, verified, Planner(db, scheduler.fleet.live_by_queue()))
