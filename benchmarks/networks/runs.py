@@ -117,6 +117,10 @@ class Network:
         figures, found = raced(threads), defaultdict(list)
         found["onnxruntime"].append(figures["onnxruntime"])
         doubled = raced(2 * threads, "untuned", "model") if 2 * threads <= os.cpu_count() else {}
+        if doubled and doubled["onnxruntime"]["ms"] > figures["onnxruntime"]["ms"]:
+            # As on virtual machines whose cores are not all their own. It would flatter TVM.
+            print(f"{self.name}: more threads slow ONNX Runtime. Left out.", file=sys.stderr)
+            doubled = {}
         for (kind, _), library in libraries.items():
             found[kind].append(figures[library])
             found[f"{kind}, doubled"] += [doubled[library]] if library in doubled else []
