@@ -36,7 +36,11 @@ _DESCRIPTION = (
 
 def _openapi(app: FastAPI) -> dict[str, Any]:
     spec = get_openapi(
-        title=app.title, version=app.version, description=_DESCRIPTION, routes=app.routes
+        title=app.title,
+        version=app.version,
+        description=_DESCRIPTION,
+        routes=app.routes,
+        tags=[{"name": name} for name in _SECTIONS],
     )
     # FastAPI cannot find these itself: no route's signature names them.
     _, extra = models_json_schema(
@@ -46,7 +50,6 @@ def _openapi(app: FastAPI) -> dict[str, Any]:
     components = spec["components"]
     components["schemas"] |= extra["$defs"]
     components["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
-    spec["tags"] = [{"name": name} for name in _SECTIONS]
     spec["security"] = [{"token": []}, {}]
     return spec
 

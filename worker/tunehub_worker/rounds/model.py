@@ -98,7 +98,6 @@ def run(spec: ModelRound, runner: Runner, link: Link, watchdog: Watchdog) -> Rou
         if spec.kind == "check":
             for answer in answers:
                 answer["kernels"] = model_times.compared(answer)
-                answer.pop("calls", None)
             return RoundResult(check=answers[0], more_checks=answers[1:], build_settings=settings)
         if rewritten := answers[0].get("rewritten", []):
             link.send_rewritten(spec.id, Path(f"{path}.rewritten"))
