@@ -82,6 +82,7 @@ class Client:
         build_output: str | None = None,
         target: str | None = None,
         device: str | None = None,
+        threads: int | None = None,
         trials: int | None = None,
         time_limit: float | None = None,
         engine: str = "autotvm",
@@ -97,6 +98,7 @@ class Client:
             build_output=build_output,
             target=target,
             device=device,
+            threads=threads,
             trials=trials,
             time_limit=time_limit,
             engine=engine,
@@ -113,6 +115,7 @@ class Client:
         input_shapes: Mapping[str, Sequence[int]] | None = None,
         target: str | None = None,
         device: str | None = None,
+        threads: int | None = None,
         trials: int | None = None,
         time_limit: float | None = None,
         engine: str = "autotvm",
@@ -127,7 +130,7 @@ class Client:
         """
         shapes = _models.shape_texts(Path(path), input_shapes) if input_shapes else []
         options = {"target": target, "device": device, "trials": trials, "time_limit": time_limit}
-        options |= {"name": name, "priority": priority, "again": again}
+        options |= {"name": name, "priority": priority, "again": again, "threads": threads}
         return _models.upload(
             self._connection, Path(path), shapes, idempotency_key, engine=engine, **options
         )

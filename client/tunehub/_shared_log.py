@@ -69,7 +69,11 @@ def _overlaid(log: str, own: list[str]) -> str:
 
 
 def shared_log(
-    settings: Settings, target: Target, device: str | None, job_id: str | None = None
+    settings: Settings,
+    target: Target,
+    device: str | None,
+    job_id: str | None = None,
+    threads: int | None = None,
 ) -> SharedLog:
     """A job's convolutions, if one is named, take the place of the shared ones."""
     name = digest([_source(settings), str(target), device, *filter(None, [job_id])])

@@ -10,7 +10,7 @@ import numpy as np
 import tvm
 from tvm import relay
 
-from tunehub_engines import comparison, onnx_files, onnx_runtime, reference
+from tunehub_engines import comparison, model_race, onnx_files, onnx_runtime, reference
 from tunehub_engines.autotvm import layout_graph, llvm_faults, onnx_import
 from tunehub_engines.autotvm.board_builds import BoardBuild
 from tunehub_engines.autotvm.model_builds import Build
@@ -101,7 +101,7 @@ def check(
         build = new_build(onnx_import.read(variant, shapes), target, "", f"{path}.nodes.so")
         return build.start(device, inputs).outputs()
 
-    timers = [executor.timer(comparison.turn_ms(setup.kind)) for executor in executors]
+    timers = [executor.timer(model_race.turn_ms(setup.kind)) for executor in executors]
     return {
         "warnings": len({workload for workload, config in tuned.watch.used if config.is_fallback}),
         "untuned_warnings": len({workload for workload, _ in untuned.watch.used}),
@@ -109,7 +109,7 @@ def check(
         "untuned_layout_changes": untuned.layout_changes,
         "build_settings": sorted(llvm_faults.needed),
         **comparison.outputs(results[0], results[1], tolerance),
-        **comparison.race(*timers),
+        **model_race.race(*timers),
         "calls": [build.kernels(device, inputs) for build in (untuned, tuned)],
         **onnx_runtime.agreement(path, list(inputs.values()), results[1], tolerance, run_untuned),
     }

@@ -14,7 +14,7 @@ import tvm
 from tvm import relax
 from tvm.s_tir import meta_schedule as ms
 
-from tunehub_engines import comparison, linking, onnx_files, onnx_runtime, reference
+from tunehub_engines import comparison, linking, model_race, onnx_files, onnx_runtime, reference
 from tunehub_engines.metaschedule import candidates, functions, sketches, targets
 from tunehub_engines.protocol import Json, Refusal, Setup
 from tunehub_engines.runners.offsets import on_device
@@ -139,7 +139,7 @@ def check(setup: Setup, path: str, shapes: Json, target: str, log: Json) -> Json
         return _arrays(machine["main"](*inputs))
 
     timers = [
-        m.time_evaluator("main", device, 1, 1, comparison.turn_ms(setup.kind)) for m in machines
+        m.time_evaluator("main", device, 1, 1, model_race.turn_ms(setup.kind)) for m in machines
     ]
     return {
         "warnings": len(missing),
@@ -148,6 +148,6 @@ def check(setup: Setup, path: str, shapes: Json, target: str, log: Json) -> Json
         "layout_changes": 0,
         "untuned_layout_changes": 0,
         **comparison.outputs(untuned, tuned, tolerance),
-        **comparison.race(*(functools.partial(timer, *inputs) for timer in timers)),
+        **model_race.race(*(functools.partial(timer, *inputs) for timer in timers)),
         **onnx_runtime.agreement(path, values, tuned, tolerance, run_untuned),
     }

@@ -1,26 +1,22 @@
-"""What users send to the server and get back.
-
-These are public. An answer may gain fields, but no field may gain a value or a form: the clients
-of earlier releases would refuse the whole answer.
-"""
+"""Jobs: how they are asked for, and how they are reported."""
 
 from datetime import datetime
-from typing import Annotated, Any, Generic, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
     BaseModel,
     ConfigDict,
     Field,
-    computed_field,
     field_serializer,
     model_validator,
 )
 
 from tunehub_core import limits
 from tunehub_core.build_output import Finding, Remark, current_operator, default_key
-from tunehub_core.devices import Device, DeviceName, TargetText
+from tunehub_core.devices import DeviceName, TargetText
 from tunehub_core.keys import Key
+from tunehub_core.messages.models import Model
 from tunehub_core.operators import (
     BatchMatmul,
     Conv2d,
@@ -37,13 +33,10 @@ JobState = Literal["queued", "running", "succeeded", "partial", "failed", "cance
 WorkloadStatus = Literal["queued", "tuning", "tuned", "fallback", "skipped", "failed", "cancelled"]
 RESOLVED: tuple[WorkloadStatus, ...] = ("tuned", "fallback")
 
-Item = TypeVar("Item")
 _Requested = Annotated[Operator, AfterValidator(current_operator)]
 _KnownToEveryClient = Conv2d | Dense | BatchMatmul | TemplateCall | Kernel
 
 _LABEL_CHARACTERS = 200
-# Two builds of one model differ by this much from noise alone.
-_SLOWER = 1.03
 
 
 _Name = Annotated[str, Field(max_length=_LABEL_CHARACTERS)]
@@ -61,6 +54,10 @@ class JobOptions(BaseModel):
         examples=["llvm -mcpu=skylake-avx512", "cuda -arch=sm_90"],
     )
     device: DeviceName | None = Field(None, description="By default, one that runs the target.")
+    threads: Annotated[int, Field(ge=1, le=limits.THREADS)] | None = Field(
+        None,
+        description="How many threads the program will run on, for a CPU. It picks the device.",
+    )
     trials: Annotated[int, Field(ge=1, le=limits.TRIALS_PER_OPERATOR)] | None = Field(
         None,
         description="For each operator, over all its templates and counting stored trials. "
@@ -200,79 +197,6 @@ class Workload(BaseModel):
         return TemplateCall.model_construct(key=key) if key else None
 
 
-_Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
-_Milliseconds = Annotated[float, Field(ge=1e-9, le=1e12)]
-BuildSetting = Literal["disable_cse", "vnni_bytes"]
-
-
-class KernelTime(BaseModel):
-    """What some kernels take of one run of the model, timed in their places."""
-
-    label: str = Field(max_length=_LABEL_CHARACTERS)
-    kind: Literal["operator", "conversion", "fixed"] = Field(
-        description="A workload, the changes of layout, or a kernel that no log can change."
-    )
-    calls: int = Field(0, description="With the log.")
-    untuned_ms: _Amount = 0
-    tuned_ms: _Amount = 0
-
-
-class ModelCheck(BaseModel):
-    """The whole model, built with the job's log and without, and run on one random input."""
-
-    warnings: int = Field(description="Workloads that TVM still warns for with the log.")
-    untuned_warnings: int
-    same_output: bool = Field(description="Whether the outputs agree, but for rounding.")
-    max_difference: _Amount = Field(description="The largest absolute one, over all outputs.")
-    max_output: _Amount = Field(description="The largest absolute value of the untuned outputs.")
-    untuned_ms: _Milliseconds
-    tuned_ms: _Milliseconds
-    layout_changes: int = Field(description="Kernels that change a tensor's layout, with the log.")
-    untuned_layout_changes: int
-    kernels: list[KernelTime] = Field([], description="Where the time goes, the longest first.")
-    matches_onnxruntime: bool | None = Field(
-        None, description="Whether the build with the log does. Null if that was not checked."
-    )
-    onnxruntime_difference: _Amount | None = Field(None, description="The largest absolute one.")
-    onnxruntime_note: str | None = Field(
-        None, max_length=2000, description="The first node that differs, or why it was not checked."
-    )
-
-    @computed_field  # type: ignore[prop-decorator]
-    @property
-    def speedup(self) -> float:
-        return self.untuned_ms / self.tuned_ms
-
-    @computed_field  # type: ignore[prop-decorator]
-    @property
-    def slower(self) -> bool:
-        """Whether the log makes the model slower, by more than noise."""
-        return self.tuned_ms > self.untuned_ms * _SLOWER
-
-
-class Model(BaseModel):
-    """The model that a job was made from."""
-
-    name: str
-    bytes: int
-    nodes: int
-    inputs: dict[str, list[int]]
-    more_inputs: list[dict[str, list[int]]] = Field([], description="Further sizes to tune for.")
-    stage: Literal["extracting", "tuning", "checking", "done"]
-    check: ModelCheck | None
-    more_checks: list[ModelCheck] = Field([], description="One for each of `more_inputs`.")
-    rewritten: list[str] = Field(
-        [],
-        description="The kinds of node that TVM misreads or refuses, and that were rewritten. "
-        "The log is then for the file at `/v1/jobs/{job_id}/model`.",
-    )
-    build_settings: list[BuildSetting] = Field(
-        [], description="What the worker's TVM needed to build it."
-    )
-    notes: list[str] = Field([], description="What limits the gain, and what would help.")
-    reason: str | None = Field(description="Why it failed, or what the check found wrong.")
-
-
 class JobSummary(BaseModel):
     id: str
     name: str | None = None
@@ -300,35 +224,3 @@ class Job(JobSummary):
     workloads: list[Workload]
     remarks: list[Remark]
     model: Model | None = Field(None, description="Null unless the job was made from a model.")
-
-
-class DeviceStatus(Device):
-    workers: int = Field(description="How many live workers have it.")
-    records: int = Field(description="How many records are published for it.")
-
-
-class WorkerStatus(BaseModel):
-    id: str
-    device: str
-    engines: dict[str, str] = Field(description="The TVM version of each engine that it serves.")
-    state: Literal["idle", "busy", "lost"]
-    sick: bool = Field(False, description="Whether it takes no work until `last_error` is mended.")
-    job: str | None
-    operator: str | None
-    trials_per_minute: int
-    last_seen: datetime
-    last_error: str | None
-
-
-class Page(BaseModel, Generic[Item]):
-    items: list[Item]
-    next: str | None = Field(None, description="Pass it as `before` to get the next page.")
-
-
-class Problem(BaseModel):
-    """An error, as RFC 9457 has it."""
-
-    type: str = "about:blank"
-    title: str
-    status: int
-    detail: str

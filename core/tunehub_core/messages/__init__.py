@@ -1,0 +1,44 @@
+"""What users send to the server and get back.
+
+These are public. An answer may gain fields, but no field may gain a value or a form: the clients
+of earlier releases would refuse the whole answer.
+"""
+
+from tunehub_core.messages.answers import Page, Problem
+from tunehub_core.messages.fleet import DeviceStatus, WorkerStatus
+from tunehub_core.messages.jobs import (
+    RESOLVED,
+    Job,
+    JobFilter,
+    JobOptions,
+    JobRequest,
+    JobState,
+    JobSummary,
+    ModelOptions,
+    NamedWorkload,
+    Workload,
+    WorkloadStatus,
+)
+from tunehub_core.messages.models import BuildSetting, KernelTime, Model, ModelCheck
+
+__all__ = [
+    "RESOLVED",
+    "BuildSetting",
+    "DeviceStatus",
+    "Job",
+    "JobFilter",
+    "JobOptions",
+    "JobRequest",
+    "JobState",
+    "JobSummary",
+    "KernelTime",
+    "Model",
+    "ModelCheck",
+    "ModelOptions",
+    "NamedWorkload",
+    "Page",
+    "Problem",
+    "WorkerStatus",
+    "Workload",
+    "WorkloadStatus",
+]

@@ -1,0 +1,29 @@
+"""Devices and workers, as users see them."""
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import (
+    BaseModel,
+    Field,
+)
+
+from tunehub_core.devices import Device
+
+
+class DeviceStatus(Device):
+    workers: int = Field(description="How many live workers have it.")
+    records: int = Field(description="How many records are published for it.")
+
+
+class WorkerStatus(BaseModel):
+    id: str
+    device: str
+    engines: dict[str, str] = Field(description="The TVM version of each engine that it serves.")
+    state: Literal["idle", "busy", "lost"]
+    sick: bool = Field(False, description="Whether it takes no work until `last_error` is mended.")
+    job: str | None
+    operator: str | None
+    trials_per_minute: int
+    last_seen: datetime
+    last_error: str | None

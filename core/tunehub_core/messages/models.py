@@ -1,0 +1,96 @@
+"""A job's model, and what its check found."""
+
+from typing import Annotated, Literal
+
+from pydantic import (
+    BaseModel,
+    Field,
+    computed_field,
+)
+
+_LABEL_CHARACTERS = 200
+# Two builds of one model differ by this much from noise alone.
+_SLOWER = 1.03
+_Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+_Milliseconds = Annotated[float, Field(ge=1e-9, le=1e12)]
+BuildSetting = Literal["disable_cse", "vnni_bytes"]
+
+
+class KernelTime(BaseModel):
+    """What some kernels take of one run of the model, timed in their places."""
+
+    label: str = Field(max_length=_LABEL_CHARACTERS)
+    kind: Literal["operator", "conversion", "fixed"] = Field(
+        description="A workload, the changes of layout, or a kernel that no log can change."
+    )
+    calls: int = Field(0, description="With the log.")
+    untuned_ms: _Amount = 0
+    tuned_ms: _Amount = 0
+
+
+class ModelCheck(BaseModel):
+    """The whole model, built with the job's log and without, and run on one random input."""
+
+    warnings: int = Field(description="Workloads that TVM still warns for with the log.")
+    untuned_warnings: int
+    same_output: bool = Field(description="Whether the outputs agree, but for rounding.")
+    max_difference: _Amount = Field(description="The largest absolute one, over all outputs.")
+    max_output: _Amount = Field(description="The largest absolute value of the untuned outputs.")
+    untuned_ms: _Milliseconds
+    tuned_ms: _Milliseconds
+    layout_changes: int = Field(description="Kernels that change a tensor's layout, with the log.")
+    untuned_layout_changes: int
+    kernels: list[KernelTime] = Field([], description="Where the time goes, the longest first.")
+    matches_onnxruntime: bool | None = Field(
+        None, description="Whether the build with the log does. Null if that was not checked."
+    )
+    onnxruntime_difference: _Amount | None = Field(None, description="The largest absolute one.")
+    by_exact_reference: bool = Field(
+        False,
+        description="Whether `matches_onnxruntime` was settled by ONNX's exact reference instead, "
+        "as ONNX Runtime's own int8 products can saturate.",
+    )
+    onnxruntime_note: str | None = Field(
+        None, max_length=2000, description="The first node that differs, or why it was not checked."
+    )
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def speedup(self) -> float:
+        return self.untuned_ms / self.tuned_ms
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def slower(self) -> bool:
+        """Whether the log makes the model slower, by more than noise."""
+        return self.tuned_ms > self.untuned_ms * _SLOWER
+
+
+class Model(BaseModel):
+    """The model that a job was made from."""
+
+    name: str
+    bytes: int
+    nodes: int
+    inputs: dict[str, list[int]]
+    more_inputs: list[dict[str, list[int]]] = Field([], description="Further sizes to tune for.")
+    stage: Literal["extracting", "tuning", "checking", "done"]
+    check: ModelCheck | None
+    more_checks: list[ModelCheck] = Field([], description="One for each of `more_inputs`.")
+    rewritten: list[str] = Field(
+        [],
+        description="The kinds of node that TVM misreads or refuses, and that were rewritten. "
+        "The log is then for the file at `/v1/jobs/{job_id}/model`.",
+    )
+    build_settings: list[BuildSetting] = Field(
+        [], description="What the worker's TVM needed to build it."
+    )
+    notes: list[str] = Field([], description="What limits the gain, and what would help.")
+    reason: str | None = Field(description="Why it failed, or what the check found wrong.")
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def is_wrong(self) -> bool:
+        """Whether its check found a wrong output, at any size. The job then has no log."""
+        checks = filter(None, [self.check, *self.more_checks])
+        return any(not check.same_output or check.matches_onnxruntime is False for check in checks)
