@@ -1,8 +1,6 @@
 """What a request must pass before any route sees it: its token, its origin and its size."""
 
-import contextlib
 import itertools
-import json
 import re
 import secrets
 from dataclasses import dataclass
@@ -12,6 +10,7 @@ from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from tunehub_core import limits
+from tunehub_server.http.bodies import read_body
 from tunehub_server.http.problems import problem
 
 WORKER_PREFIX = "/v1/work"
@@ -22,12 +21,6 @@ _OPEN_PATHS = {"/healthz"}
 _UPLOADS = {"/v1/models", f"{WORKER_PREFIX}/rewritten-models"}
 _READING = {"GET", "HEAD"}
 _LOCAL_HOST = re.compile(r"(?:localhost|127(?:\.\d{1,3}){3}|\[::1\])(?::\d+)?")
-_ESCAPE = re.compile(rb"\\.", re.DOTALL)
-_NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
-_TOO_LARGE = (
-    f"The body is larger than {limits.BODY_BYTES // 2**20} MiB. "
-    "`tunehub tune` and `tunehub log push` take files of any size."
-)
 
 
 @dataclass(frozen=True)
@@ -85,49 +78,6 @@ def _refusal(request: Request, path: str, access: Access) -> Response | None:
     )
 
 
-def _json_excess(body: bytes) -> str | None:
-    """Which limit the JSON exceeds. Parsing it to find out could use up the stack or memory."""
-    structure = _ESCAPE.sub(b"", body).translate(None, _NOT_STRUCTURE)
-    if len(structure) > 20 * limits.JSON_CONTAINERS:
-        return f"more than {limits.JSON_CONTAINERS} arrays and objects"
-    brackets = b"".join(structure.split(b'"')[::2])
-    if len(brackets) > 2 * limits.JSON_CONTAINERS:
-        return f"more than {limits.JSON_CONTAINERS} arrays and objects"
-    depths = itertools.accumulate(1 if bracket in b"[{" else -1 for bracket in brackets)
-    if max(depths, default=0) > limits.JSON_NESTING:
-        return f"nesting deeper than {limits.JSON_NESTING}"
-    return None
-
-
-async def _read_body(request: Request) -> bytes | Response:
-    declared = request.headers.get("content-length", "")
-    if declared.isdecimal() and int(declared) > limits.BODY_BYTES:
-        return problem(413, _TOO_LARGE)
-    body = bytearray()
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > limits.BODY_BYTES:
-            return problem(413, _TOO_LARGE)
-    # A log is read line by line, whatever its type.
-    if is_text(request) or request.scope["path"].endswith("/v1/logs"):
-        return bytes(body)
-    text = json_as_utf8(bytes(body))
-    if text.lstrip().startswith((b"{", b"[")) and (excess := _json_excess(text)):
-        return problem(413, f"The JSON has {excess}. Split the job into several.")
-    return text
-
-
-def json_as_utf8(body: bytes) -> bytes:
-    """PowerShell writes a byte-order mark, and often UTF-16. What is neither is left to fail."""
-    with contextlib.suppress(UnicodeError):
-        return body.decode(json.detect_encoding(body)).encode()
-    return body
-
-
-def is_text(request: Request) -> bool:
-    return request.headers.get("content-type", "").lower().startswith("text/")
-
-
 class Gate:
     def __init__(self, app: ASGIApp, access: Access) -> None:
         self._app, self._access = app, access
@@ -142,7 +92,7 @@ class Gate:
         if path in _UPLOADS:
             return await self._app(scope, receive, send)
         try:
-            body = await _read_body(request)
+            body = await read_body(request)
         except ClientDisconnect:
             return None
         if isinstance(body, Response):

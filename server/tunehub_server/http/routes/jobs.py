@@ -18,7 +18,7 @@ from tunehub_core.messages import (
     Page,
 )
 from tunehub_server.http import uploads
-from tunehub_server.http.gate import is_text, json_as_utf8
+from tunehub_server.http.bodies import is_text, json_as_utf8
 from tunehub_server.http.problems import NOT_SENT_AS_JSON, documented
 from tunehub_server.http.routes.dependencies import RawBody, TheScheduler
 from tunehub_server.reports import jobs
