@@ -163,11 +163,11 @@ def end_workload(db: Db, workload: WorkloadRow, status: WorkloadStatus, reason: 
         _finish(db, job_id, state)
 
 
-def end_model(db: Db, job_id: str, reason: str | None) -> None:
+def end_model(db: Db, job_id: str, reason: str | None, failed: bool = False) -> None:
     """End a job at a round on its model. With a reason, it has not succeeded."""
     models.update(db, job_id, reason=reason)
     db.execute("DELETE FROM rounds WHERE job_id = ? AND task_id IS NULL", (job_id,))
-    state = _outcome(db, job_id)
+    state = "failed" if failed else _outcome(db, job_id)
     _finish(db, job_id, "partial" if reason and state == "succeeded" else state)
 
 
