@@ -56,7 +56,8 @@ class PrivateServer:
         self._data_dir, self.folder = data_dir.absolute(), PrivateFolder(data_dir)
         self._child: subprocess.Popen[bytes] | None = None
         try:
-            self.folder.path.mkdir(parents=True, exist_ok=True)
+            for folder in (data_dir, self.folder.path):
+                folder.mkdir(0o700, parents=True, exist_ok=True)
             with self.folder.alone():
                 self._join()
         except OSError as error:

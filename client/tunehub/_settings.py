@@ -2,15 +2,31 @@
 
 import os
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, get_args
 
 import platformdirs
-from pydantic import Field, PositiveFloat, SecretStr, ValidationError
+from pydantic import (
+    Field,
+    PositiveFloat,
+    SecretStr,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+)
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from tunehub_core.errors import InputError
 
 _PREFIX = "TUNEHUB_"
+
+
+def local_path(path: str | os.PathLike[str]) -> Path:
+    """With `~` as the home folder. Path.expanduser would raise for a file named `~draft`."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
+def is_path(annotation: object) -> bool:
+    return annotation is Path or any(map(is_path, get_args(annotation)))
 
 
 class Settings(BaseSettings):
@@ -21,6 +37,13 @@ class Settings(BaseSettings):
     data_dir: Path = platformdirs.user_data_path("tunehub")
     cache_dir: Path = platformdirs.user_cache_path("tunehub")
     log_format: Literal["text", "json"] = "text"
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _expand_home(cls, value: object, info: ValidationInfo) -> object:
+        """No shell has done so for a variable from a unit file, a CI's settings or quotes."""
+        wants_path = is_path(cls.model_fields[info.field_name or ""].annotation)
+        return local_path(value) if wants_path and isinstance(value, str | Path) else value
 
     @classmethod
     def load(cls, **options: Any) -> Self:
@@ -44,7 +67,7 @@ class Settings(BaseSettings):
         if not (path := os.environ.get(variable)):
             return None
         try:
-            text = Path(path).read_text(encoding="utf-8-sig", errors="replace").strip()
+            text = local_path(path).read_text(encoding="utf-8-sig", errors="replace").strip()
         except OSError as error:
             raise InputError(
                 f"Cannot read {path}, which {variable} names: {error.strerror}."

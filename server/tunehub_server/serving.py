@@ -4,6 +4,7 @@ import contextlib
 import gc
 import ipaddress
 import logging
+import os
 import secrets
 import signal
 import socket
@@ -24,6 +25,7 @@ from tunehub_server.scheduling.embedded_redis import EmbeddedRedis
 from tunehub_server.scheduling.fleet import Fleet
 from tunehub_server.scheduling.round_queue import RoundQueue
 from tunehub_server.scheduling.scheduler import Scheduler
+from tunehub_server.store.data_folder import make_private
 from tunehub_server.store.database import FILE_NAME, Database
 
 logger = logging.getLogger(__name__)
@@ -70,8 +72,8 @@ def _listen(options: Options) -> socket.socket:
 
 def _sole_use(data_dir: Path) -> contextlib.AbstractContextManager[object]:
     try:
-        data_dir.mkdir(parents=True, exist_ok=True)
-        return filelock.FileLock(data_dir / "lock").acquire(timeout=1)
+        make_private(data_dir)
+        return filelock.FileLock(data_dir / "lock", mode=0o600).acquire(timeout=1)
     except filelock.Timeout:
         raise TuneHubError(
             f"Another TuneHub is using {data_dir}. If that is `tunehub serve`, give its address "
@@ -88,7 +90,6 @@ def _with_worker_token(access: Access, data_dir: Path) -> Access:
     if access.token and not access.worker_token:
         path = data_dir / "worker-token"
         if not (path.exists() and path.read_text().strip()):
-            path.touch(mode=0o600)
             path.write_text(secrets.token_urlsafe(32) + "\n")
         logger.info("Workers need TUNEHUB_WORKER_TOKEN, which is in %s", path)
         return replace(access, worker_token=path.read_text().strip())
@@ -120,6 +121,7 @@ def _every(seconds: float, step: Callable[[], None]) -> Iterator[None]:
 
 def serve(options: Options, announce: Callable[[str], None]) -> None:
     """Serve until SIGTERM or SIGINT. `announce` gets the address once connections are taken."""
+    os.umask(0o077)  # whatever the server writes is for its owner alone
     with contextlib.ExitStack() as stack:
         listener = stack.enter_context(_listen(options))
         stack.enter_context(_sole_use(options.data_dir))
@@ -149,6 +151,12 @@ def serve(options: Options, announce: Callable[[str], None]) -> None:
             timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
         )
         server = uvicorn.Server(config)
+
+        def stop_if_redis_is_too_old() -> None:
+            if queue.refusal:
+                server.should_exit = True
+
+        stack.enter_context(_every(_TICK_SECONDS, stop_if_redis_is_too_old))
         # uvicorn raises the signal again when it has stopped, which must not skip the clean-up.
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, server.handle_exit)
@@ -156,3 +164,5 @@ def serve(options: Options, announce: Callable[[str], None]) -> None:
         announce(f"http://{f'[{host}]' if ':' in host else host}:{port}")
         gc.freeze()  # or every full collection walks all that was imported, while requests wait
         server.run(sockets=[listener])
+        if queue.refusal:
+            raise queue.refusal

@@ -3,7 +3,8 @@
 import signal
 import sys
 from importlib.metadata import version
-from typing import Annotated
+from inspect import signature
+from typing import Annotated, Any
 
 import typer
 
@@ -11,6 +12,7 @@ from tunehub._cli import doctor, fetch, fleet, inspect, jobs, logs, run, service
 from tunehub._cli.console import stderr
 from tunehub._embedded import ChildGaveUp
 from tunehub._errors import RequestError
+from tunehub._settings import is_path, local_path
 from tunehub_core.errors import InputError, TuneHubError
 
 _BAD_REQUESTS = {400, 413, 422}
@@ -54,10 +56,28 @@ def _options(
     """Paste TVM's fallback warnings, get a log that makes them go away."""
 
 
+def _local_paths(_context: object, _parameter: object, given: Any) -> Any:
+    if isinstance(given, list | tuple):
+        return [local_path(path) for path in given]
+    return given and local_path(given)
+
+
+def _expand_home(command: Any) -> None:
+    """In every path of the command and its subcommands. A shell leaves `--data-dir=~/x` alone."""
+    declared = signature(command.callback).parameters if command.callback else {}
+    for parameter in command.params:
+        if parameter.name in declared and is_path(declared[parameter.name].annotation):
+            parameter.callback = _local_paths
+    for subcommand in getattr(command, "commands", {}).values():
+        _expand_home(subcommand)
+
+
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    command = typer.main.get_command(app)
+    _expand_home(command)
     try:
-        app(prog_name="tunehub")
+        command(prog_name="tunehub")
     except TuneHubError as error:
         if not isinstance(error, ChildGaveUp):
             stderr.print(f"Error: {error}", style="red")

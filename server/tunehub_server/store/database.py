@@ -2,6 +2,8 @@
 
 import asyncio
 import contextlib
+import filecmp
+import itertools
 import logging
 import os
 import queue
@@ -76,10 +78,12 @@ class Database:
         try:
             if path.exists():
                 with contextlib.closing(_connect(path, "ro")) as db:
-                    _version(db, path)
+                    version = _version(db, path)
+                if 0 < version < len(MIGRATIONS):
+                    _keep_copy(path, version)
             self._writer = _connect(path, "rwc")
             self._migrate()
-        except sqlite3.Error as error:
+        except (sqlite3.Error, OSError) as error:
             raise StoreError(
                 f"Cannot open {path}: {error}. Check its permissions and the free disk space; "
                 "if it is damaged, restore a backup."
@@ -90,11 +94,13 @@ class Database:
         # What is acknowledged survives a power cut.
         self._writer.execute("PRAGMA synchronous = FULL")
         add_functions(self._writer)
-        for number in range(_version(self._writer, self._path), len(MIGRATIONS)):
-            self._writer.executescript(
-                f"BEGIN; {MIGRATIONS[number]}; PRAGMA application_id = {APPLICATION_ID}; "
-                f"PRAGMA user_version = {number + 1}; COMMIT"
-            )
+        if due := MIGRATIONS[_version(self._writer, self._path) :]:
+            # In one transaction, so that an interrupted upgrade leaves the store as it was.
+            with self._writer:
+                self._writer.executescript(
+                    f"BEGIN; {'; '.join(due)}; PRAGMA application_id = {APPLICATION_ID}; "
+                    f"PRAGMA user_version = {len(MIGRATIONS)}"
+                )
         self._writer.execute("PRAGMA foreign_keys = ON")
 
     @contextlib.contextmanager
@@ -186,21 +192,16 @@ def _check(source: Path) -> None:
         raise _damaged(source, finding.splitlines()[-1])
 
 
-def back_up(data_dir: Path, destination: Path) -> None:
-    """Copy the store as it is at one moment, whether or not a server is using it."""
-    source = data_dir / FILE_NAME
-    if not source.exists():
-        raise StoreError(f"There is no store in {data_dir}. Give the server's --data-dir.")
-    if destination.exists():
-        raise StoreError(f"{destination} exists. Name a new file, or remove that one first.")
+def _copy(source: Path, destination: Path, partial: Path) -> None:
     _check(source)
-    partial = destination.with_name(f".{destination.name}.{os.getpid()}")
     try:
+        partial.unlink(missing_ok=True)
+        partial.touch(0o600, exist_ok=False)
         with contextlib.closing(_connect(source, "ro")) as db:
             db.execute("VACUUM INTO ?", (str(partial.absolute()),))
         with partial.open("rb") as file:
             os.fsync(file.fileno())
-        partial.rename(destination)
+        partial.replace(destination)
     except (sqlite3.Error, OSError) as error:
         if _is_damage(error):
             raise _damaged(source, error) from None
@@ -208,4 +209,37 @@ def back_up(data_dir: Path, destination: Path) -> None:
             f"Cannot write {destination}: {error}. Check that its folder exists and has room."
         ) from None
     finally:
-        partial.unlink(missing_ok=True)
+        with contextlib.suppress(OSError):
+            partial.unlink()
+
+
+def back_up(data_dir: Path, destination: Path) -> None:
+    """Copy the store as it is at one moment, whether or not a server is using it."""
+    source = data_dir / FILE_NAME
+    if not source.exists():
+        raise StoreError(f"There is no store in {data_dir}. Give the server's --data-dir.")
+    if destination.exists():
+        raise StoreError(f"{destination} exists. Name a new file, or remove that one first.")
+    _copy(source, destination, destination.with_name(f".{destination.name}.{os.getpid()}"))
+
+
+def _keep_copy(source: Path, version: int) -> None:
+    """For the release that wrote the store, which cannot open it once it is migrated."""
+    fresh = source.with_name(f".{source.name}.copy")
+    try:
+        _copy(source, fresh, fresh.with_suffix(".part"))
+    except StoreError as error:
+        raise StoreError(
+            f"{source} is of an older release, and is not upgraded until a copy is kept. {error}"
+        ) from None
+    # An earlier copy is never replaced. An upgrade that keeps failing must not pile them up.
+    endings = itertools.chain([""], (f".{number}" for number in itertools.count(2)))
+    for ending in endings:
+        kept = source.with_name(f"{source.stem}-format-{version}{ending}.db")
+        if not kept.exists() or filecmp.cmp(fresh, kept, shallow=False):
+            break
+    fresh.replace(kept)
+    folder = os.open(source.parent, os.O_RDONLY)
+    os.fsync(folder)  # or a power cut could keep the migration and lose the copy's name
+    os.close(folder)
+    logger.warning("Upgrading the store. A copy that the older release opens is kept: %s", kept)

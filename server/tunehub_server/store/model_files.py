@@ -3,6 +3,7 @@
 import hashlib
 import mmap
 import os
+import re
 import secrets
 from pathlib import Path
 
@@ -12,6 +13,10 @@ from tunehub_server.errors import TooMany
 from tunehub_server.store import models, sql
 from tunehub_server.store.database import Db
 
+# The folder may be the user's own too, as with `--data-dir .`, so only such names are ours.
+KEPT = re.compile(r"[0-9a-f]{64}\.onnx")
+ARRIVING = re.compile(r"[0-9a-f]{16}\.part")
+
 
 def folder(db: Db) -> Path:
     return Path(sql.value(db, "SELECT file FROM pragma_database_list")).with_name("models")
@@ -19,6 +24,10 @@ def folder(db: Db) -> Path:
 
 def path(db: Db, digest: str) -> Path:
     return folder(db) / f"{digest}.onnx"
+
+
+def _files(db: Db, names: re.Pattern[str]) -> list[Path]:
+    return [file for file in folder(db).glob("*") if names.fullmatch(file.name)]
 
 
 class Upload:
@@ -72,7 +81,7 @@ class Upload:
 
 def sweep(db: Db) -> None:
     """Remove the files that no job needs. Call it in a write transaction."""
-    if files := list(folder(db).glob("*.onnx")):
+    if files := _files(db, KEPT):
         needed = {*models.needed_files(db), *models.rewritten_files(db)}
         for file in files:
             if file.stem not in needed:
@@ -82,5 +91,5 @@ def sweep(db: Db) -> None:
 
 def drop_unfinished(db: Db) -> None:
     """Remove what was arriving when the last server died."""
-    for file in folder(db).glob("*.part"):
+    for file in _files(db, ARRIVING):
         file.unlink(missing_ok=True)
