@@ -65,10 +65,18 @@ def test_open_reading_opens_nothing_else_and_never_shows_the_queue(cluster):
     assert [path for _, path in reading if password in cluster.http.get(path).text] == []
 
 
-def test_a_page_from_another_site_cannot_post(guarded):
-    answer = guarded.http.post("/v1/jobs/1/cancel", headers={"Sec-Fetch-Site": "cross-site"})
+def test_a_page_from_another_site_cannot_change_anything(guarded):
+    def statuses(headers):
+        changes = [("POST", "/v1/jobs/1/cancel"), ("DELETE", "/v1/jobs/1")]
+        return {guarded.http.request(*change, headers=headers).status_code for change in changes}
 
-    assert answer.status_code == 403
+    assert statuses({"Sec-Fetch-Site": "cross-site"}) == {403}
+    for origin in ("https://other.example", "http://127.0.0.1:1", f"{guarded.url}.example", "null"):
+        assert statuses({"Origin": origin}) == {403}
+    assert statuses({"Origin": guarded.url}) == statuses({}) == {404}
+    # Without this consent, a browser lets no other site's page send the dashboard's header.
+    asked = {"Origin": "https://other.example", "Access-Control-Request-Headers": "tunehub-page"}
+    assert guarded.http.options("/v1/jobs", headers=asked).status_code == 403
 
 
 def test_the_two_tokens_must_differ(cluster):

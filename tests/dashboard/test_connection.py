@@ -117,6 +117,17 @@ def test_the_nginx_recipe_passes_the_token_and_a_large_body(proxied):
     assert [workload["line"] for workload in job["workloads"]] == [200_002]
 
 
+def test_the_dashboard_starts_a_job_behind_nginx(page, proxied):
+    page.goto(proxied)
+    give_token(page, TOKEN)
+    page.get_by_label("Build output").fill("dense:4x8,8x8")
+
+    with page.expect_response("**/v1/jobs*") as answer:
+        page.get_by_role("button", name="Start tuning").click()
+
+    assert answer.value.status == 202
+
+
 def test_the_api_is_shown_and_tried_with_the_token_and_no_other_host(page, proxied):
     requests = []
     page.on("request", lambda request: requests.append(request.url))
@@ -130,6 +141,7 @@ def test_the_api_is_shown_and_tried_with_the_token_and_no_other_host(page, proxi
         press(page, "Execute")
 
     assert answer.value.status == 200
+    assert answer.value.request.headers["tunehub-page"]  # or it could change nothing from here
     assert [url for url in requests if not url.startswith((proxied, "data:"))] == []
     page.get_by_role("link", name="TuneHub's dashboard").click()
     expect(page.get_by_role("main")).to_contain_text(f"tunehub worker --server {proxied}")

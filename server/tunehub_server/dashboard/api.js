@@ -7,6 +7,9 @@ const WRITING_SECONDS = 30;
 const SLOWEST_BYTES_A_SECOND = 100_000;
 const PROBE_PAUSE = 2000;
 
+/** By this the server knows its own pages behind a proxy, where their origin looks foreign. */
+export const OWN_PAGE = { "TuneHub-Page": "1" };
+
 /** `status` is 0 if the server did not answer. */
 export class ApiError extends Error {
   constructor(status, message) {
@@ -49,7 +52,7 @@ async function send(path, options, read) {
   try {
     const response = await fetch(path + queryString(query), {
       ...rest,
-      headers: sent ? { ...headers, Authorization: `Bearer ${sent}` } : headers,
+      headers: { ...headers, ...OWN_PAGE, ...(sent && { Authorization: `Bearer ${sent}` }) },
       signal: signal ? AbortSignal.any([signal, late.signal]) : late.signal,
     });
     if (response.ok) return await read(response, () => clearTimeout(timer));

@@ -1,6 +1,6 @@
 // Shows the OpenAPI description in Swagger UI, with the dashboard's token and under its prefix.
 
-import { get } from "./api.js";
+import { OWN_PAGE, get } from "./api.js";
 import { poll } from "./poll.js";
 import { serverAddress } from "./prose.js";
 import { token } from "./token.js";
@@ -13,6 +13,7 @@ async function show() {
     spec: { ...spec, servers: [{ url: serverAddress }] },
     domNode: document.getElementById("routes"),
     validatorUrl: null,
+    requestInterceptor: (request) => ({ ...request, headers: { ...request.headers, ...OWN_PAGE } }),
     onComplete: () => token && swagger.preauthorizeApiKey("token", token),
   });
   shown.abort();

@@ -44,6 +44,18 @@ def _is_local(host: str) -> bool:
     return _LOCAL_HOST.fullmatch(host.lower()) is not None
 
 
+def _is_from_another_site(request: Request) -> bool:
+    """Browsers send Sec-Fetch-Site only to HTTPS and to localhost, but Origin with every change."""
+    headers = request.headers
+    if headers.get("sec-fetch-site") in ("cross-site", "same-site"):
+        return True
+    # A proxy can change Host, so our own pages send a header. A browser lets another site's page
+    # add one only if we agree to that, which we never do.
+    if "origin" not in headers or "tunehub-page" in headers:
+        return False
+    return headers["origin"].partition("://")[2].lower() != headers.get("host", "?").lower()
+
+
 def _refusal(request: Request, path: str, access: Access) -> Response | None:
     scope, challenge = request.scope, {"WWW-Authenticate": "Bearer"}
     parts = itertools.chain([scope["raw_path"], scope["query_string"]], *scope["headers"])
@@ -51,9 +63,10 @@ def _refusal(request: Request, path: str, access: Access) -> Response | None:
         limit = limits.HEADER_BYTES // 2**10
         return problem(400, f"The headers are larger than {limit} KiB. Send fewer.")
     # With no token, any web page that the user opens could otherwise post to localhost.
-    from_elsewhere = request.headers.get("sec-fetch-site") in ("cross-site", "same-site")
-    if from_elsewhere and request.method not in _READING:
-        return problem(403, "A page from another site may not change anything here.")
+    if request.method not in _READING and _is_from_another_site(request):
+        return problem(
+            403, "A page from another site may not change anything here. Open the dashboard anew."
+        )
     if access.token is None and not _is_local(request.headers.get("host", "localhost")):
         return problem(
             403, "With no token the server answers only as localhost. Set TUNEHUB_TOKEN on it."
