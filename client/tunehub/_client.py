@@ -6,7 +6,6 @@ import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
-from pathlib import Path
 from typing import Any, BinaryIO, Self
 from urllib.parse import quote
 
@@ -15,7 +14,7 @@ from pydantic import ValidationError
 from tunehub import _files, _models
 from tunehub._errors import ServerUnavailable
 from tunehub._http import Connection
-from tunehub._settings import Settings
+from tunehub._settings import Settings, local_path
 from tunehub_core.errors import InputError, describe_invalid
 from tunehub_core.layers import parse_layer
 from tunehub_core.log_reading import ImportReport, pieces
@@ -43,7 +42,7 @@ def job_request(**fields: Any) -> JobRequest:
 @contextlib.contextmanager
 def opened_log(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     try:
-        with Path(path).open("rb") as stream:
+        with local_path(path).open("rb") as stream:
             yield stream
     except OSError as error:
         raise InputError(
@@ -128,11 +127,11 @@ class Client:
 
         `input_shapes` gives an input's shape, or the sizes of a named dimension: {"batch": [1, 8]}.
         """
-        shapes = _models.shape_texts(Path(path), input_shapes) if input_shapes else []
+        shapes = _models.shape_texts(local_path(path), input_shapes) if input_shapes else []
         options = {"target": target, "device": device, "trials": trials, "time_limit": time_limit}
         options |= {"name": name, "priority": priority, "again": again, "threads": threads}
         return _models.upload(
-            self._connection, Path(path), shapes, idempotency_key, engine=engine, **options
+            self._connection, local_path(path), shapes, idempotency_key, engine=engine, **options
         )
 
     def _submit(self, request: JobRequest, idempotency_key: str | None = None) -> Job:
@@ -230,12 +229,12 @@ class Client:
         """Write a MetaSchedule job's database into a folder. Gives the number of records."""
         query = {"target": target, "tvm_version": tvm_version}
         answer = self._connection.request("GET", _path("jobs", job_id, "log"), query=query)
-        return _files.unpack_database(answer.content, Path(folder))
+        return _files.unpack_database(answer.content, local_path(folder))
 
     def job_model(self, job_id: str, path: str | os.PathLike[str]) -> None:
         """Write the ONNX file that the log is for, if `job.model.rewritten` says there is one."""
         answer = self._connection.request("GET", _path("jobs", job_id, "model"))
-        _models.write(Path(path), answer.content)
+        _models.write(local_path(path), answer.content)
 
     def device_log(
         self,
@@ -263,7 +262,7 @@ class Client:
         """Write a device's MetaSchedule database into a folder. Gives the number of records."""
         query = {"engine": "metaschedule", "target": target, "tvm_version": tvm_version}
         answer = self._connection.request("GET", _path("logs", device), query=query)
-        return _files.unpack_database(answer.content, Path(folder))
+        return _files.unpack_database(answer.content, local_path(folder))
 
     def import_log(
         self, path: str | os.PathLike[str], *, device: str | None = None
@@ -312,12 +311,23 @@ class Client:
         job: str | None = None,
         target: str | None = None,
         engine: str | None = None,
+        record_ids: Sequence[str] = (),
         reason: str | None = None,
         dry_run: bool = False,
     ) -> Removal:
-        """Take the record that a device's or a job's log has for an operator out of every log."""
+        """Take the record that a device's or a job's log has for an operator out of every log.
+
+        A dry run gives the `record_ids` of what would go. With no ids the best record is meant,
+        and a device's is refused if one of this operator was withdrawn before.
+        """
         label = operator if isinstance(operator, str) else operator.label
-        which = {"device": device, "job": job, "target": target, "engine": engine}
+        which: dict[str, object] = {
+            "device": device,
+            "job": job,
+            "target": target,
+            "engine": engine,
+        }
+        which["record_ids"] = [record_ids] if isinstance(record_ids, str) else list(record_ids)
         body = json.dumps({"operator": label, "reason": reason, **which}).encode()
         query = _consent(dry_run)
         return self._connection.fetch(Removal, "POST", "/v1/withdrawals", body=body, query=query)

@@ -1,6 +1,6 @@
 """Withdrawing and removing. The models are public: fields may only be added."""
 
-from typing import Self
+from typing import Annotated, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
@@ -8,6 +8,8 @@ from tunehub_core import limits
 from tunehub_core.trials import Engine
 
 _TEXT_CHARACTERS = 1000
+_ID_CHARACTERS = 100
+_MOST_IDS = 1000
 
 
 class Withdrawal(BaseModel):
@@ -22,6 +24,12 @@ class Withdrawal(BaseModel):
     )
     device: str | None = None
     job: str | None = None
+    record_ids: list[Annotated[str, Field(max_length=_ID_CHARACTERS)]] = Field(
+        [],
+        max_length=_MOST_IDS,
+        description="As a dry run gives them. Without them the best records are meant, and a "
+        "device's are refused if one of this operator was withdrawn before.",
+    )
     target: str | None = Field(None, max_length=limits.TARGET_CHARACTERS)
     engine: Engine | None = None
     tvm_version: str | None = None
@@ -45,3 +53,4 @@ class Removal(BaseModel):
     records: int = Field(0, description="Verified ones.")
     imported: int = 0
     jobs: int = 0
+    record_ids: list[str] = Field([], description="Of a withdrawal. Send them to confirm it.")

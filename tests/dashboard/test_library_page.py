@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 from tests.dashboard.log_lines import dense_log_line
 from tests.dashboard.steps import assert_fits_a_phone_and_needs_no_hover, downloaded, press
 from tests.faults.scripted import ScriptedWorker
+from tests.support import logged
 from tests.support.logged import dense_line, entries, line, tensor
 
 ON_GPU = "conv2d:1x64x56x56,64x64x3x3,padding=1"
@@ -159,3 +160,17 @@ def test_a_record_is_withdrawn_only_when_that_is_confirmed(page, hub, library):
     expect(page.locator("tbody .badge")).to_have_text("withdrawn")
     expect(page.get_by_role("main")).to_contain_text("wrong on real inputs")
     expect(page.get_by_role("button", name="Download")).to_have_count(0)
+
+
+def test_a_question_left_open_withdraws_no_other_record(page, hub, library):
+    lines = [logged.dense_line("dense_nopack.x86", "llvm", tile, tile) for tile in (2, 4)]
+    hub.http.post("/v1/logs?device=two-tabs", content="".join(lines)).raise_for_status()
+    page.goto(f"{library}?device=two-tabs")
+    press(page, "Withdraw")
+    expect(page.get_by_role("dialog")).to_be_visible()
+    hub.client.withdraw("dense:4x32,16x32", device="two-tabs")
+
+    press(page, "Withdraw the record")
+
+    expect(page.get_by_role("dialog")).to_have_count(0)
+    assert [e["result"][0] for e in logged.entries(hub.client.device_log("two-tabs"))] == [[4]]

@@ -8,11 +8,11 @@ import pytest
 
 import tunehub
 from tests.faults.scripted import ScriptedWorker, candidate
-from tests.support.logged import dense_line, entries
+from tests.support.logged import dense_key, dense_knobs, dense_line, entries, line
 from tests.support.processes import TUNEHUB, until
 from tunehub_core.trials import Candidate
 
-LAYER = "dense:4x32,16x32"
+LAYER, NOPACK = "dense:4x32,16x32", "dense_nopack.x86"
 
 
 def tuned(hub, device, layer=LAYER, **options):
@@ -54,8 +54,8 @@ def test_a_withdrawn_record_leaves_every_log_and_stays_out(hub):
     assert hub.http.get(f"/v1/jobs/{job.id}/log?withdrawn=true").text == log
     (workload,) = client.job(job.id).workloads
     assert (workload.withdrawn, workload.best_ms) == ("NaN in production", 1)
-    with pytest.raises(tunehub.RequestError, match="no such record"):
-        client.withdraw(**asked)
+    assert "withdrawn before" in client.withdraw(**asked).summary
+    assert [e["result"][1] for e in entries(client.job_log(job.id, all_trials=True))] == [5]
     assert not client.cancel(waiting.id).resolved
     client.submit([LAYER], device="llvm-wrong", trials=1, again=True)
     grant = worker.reserve(worker.take_search(), [0, 1])
@@ -71,6 +71,91 @@ def test_the_next_import_takes_the_place_of_a_withdrawn_one(hub):
 
     assert (removal.done, removal.imported, removal.records) == (True, 1, 0)
     assert [entry["result"][0] for entry in entries(hub.client.device_log("old-box"))] == [[1], [2]]
+
+
+def tiles(hub, device):
+    return [entry["config"]["entity"][1][2][-1] for entry in entries(hub.client.device_log(device))]
+
+
+def push_ranked(hub, device, *ranking):
+    push(hub, device, *(dense_line(NOPACK, "llvm", 1 + n, tile) for n, tile in enumerate(ranking)))
+
+
+def test_a_repeated_withdrawal_destroys_no_second_record(hub):
+    push_ranked(hub, "twice", 2, 4, 8)
+    asked, command = {"operator": LAYER, "device": "twice"}, ["log", "withdraw", LAYER, "--yes"]
+    first = hub.client.withdraw(**asked)
+
+    repeated = hub.run(*command, "--device", "twice")
+    assert tiles(hub, "twice") == [4]
+    assert hub.http.post("/v1/withdrawals?confirm=true", json=asked).status_code == 409
+    assert hub.client.withdraw(**asked, record_ids=first.record_ids).imported == 0
+    with pytest.raises(tunehub.RequestError, match="no record 'typo'"):
+        hub.client.withdraw(**asked, record_ids=["typo"])
+    assert tiles(hub, "twice") == [4]
+
+    (second,) = hub.client.withdraw(**asked, dry_run=True).record_ids
+    assert (repeated.returncode, second in repeated.stderr) == (1, True)
+    assert hub.run(*command, "--device", "twice", "--record", second).returncode == 0
+    assert tiles(hub, "twice") == [8]
+
+
+def test_what_the_command_showed_is_what_goes(hub):
+    push_ranked(hub, "overtaken", 2)
+    keyboard, terminal = pty.openpty()
+    command = [*TUNEHUB, "log", "withdraw", LAYER, "--device", "overtaken", "--server", hub.url]
+
+    with subprocess.Popen(command, env=hub.env, stdin=terminal, stderr=subprocess.PIPE) as asking:
+        assert b"This would go" in asking.stderr.readline()
+        push(hub, "overtaken", dense_line(NOPACK, "llvm", 0.5, tile=4))
+        os.write(keyboard, b"y\n")
+        asking.communicate()
+    os.close(keyboard)
+    os.close(terminal)
+
+    assert (asking.returncode, tiles(hub, "overtaken")) == (0, [4])
+    assert len(hub.http.get("/v1/logs/overtaken/imports").json()["refused"]) == 1
+
+
+def publish(hub, device, version, knobs):
+    """Gives the outcome."""
+    template = {"key": dense_key(NOPACK), "knobs": [], "fallback": None, "flop": 1}
+    operator = tunehub.Dense(input=(4, 32), weight=(16, 32)).model_dump()
+    record = {"candidate": {"template": NOPACK, "config": knobs}, "seconds": 1, "checks": []}
+    task = {"id": 1, "engine": "autotvm", "target": "llvm", "operator": operator}
+    sent = {
+        "device": {"name": device, "kind": "cpu", "model": "none", "target": "llvm"},
+        "tvm_version": version,
+        "task": task | {"templates": [template]},
+        "records": [record],
+        **dict.fromkeys(["fallback", "fallback_seconds", "note"]),
+        "trials": [],
+        "conversions": [],
+    }
+    return hub.http.post("/v1/work/verified", json=sent).raise_for_status().json()["outcome"]
+
+
+@pytest.mark.parametrize("imported", [True, False])
+def test_a_withdrawn_config_leaves_under_every_origin(hub, imported):
+    device, knobs = f"origins-{imported}".lower(), dense_knobs(NOPACK)
+    spelt_out = [["tile_y", "sp", [2, 2]], *knobs[1:]][::-1]
+    copies = [
+        dense_line(NOPACK, "llvm", 1),
+        dense_line(NOPACK, "llvm -mcpu=znver3", 1).replace("0.7.0", "0.8.0"),
+        line(dense_key(NOPACK), spelt_out, "llvm", [2]),
+    ]
+    push(hub, device, *copies, dense_line(NOPACK, "llvm", 3, tile=4))
+    assert [publish(hub, device, v, knobs) for v in ("0.18.0", "0.19.0")] == ["published"] * 2
+    one = {"imported": imported, "tvm_version": "0.7.0" if imported else "0.19.0"}
+
+    asked = {"operator": LAYER, "device": device, "target": "llvm", **one}
+    hub.http.post("/v1/withdrawals?confirm=true", json=asked).raise_for_status()
+    push(hub, device, *copies, dense_line(NOPACK, "llvm -mcpu=haswell", 1))
+
+    assert {publish(hub, device, v, knobs) for v in ("0.17.0", "0.18.0", "0.19.0")} == {"refused"}
+    assert tiles(hub, device) == [4]
+    library = hub.http.get("/v1/dashboard/library", params={"device": device}).json()
+    assert [entry["best_ms"] for entry in library["items"]] == [3000]
 
 
 def test_a_device_goes_when_nothing_needs_it_and_its_jobs_keep_their_logs(hub):

@@ -19,7 +19,10 @@ Yes = Annotated[bool, typer.Option("-y", "--yes", help="Do not ask.")]
 
 def _confirmed(remove: Callable[..., Removal], yes: bool, json: bool) -> None:
     if not yes:
-        stderr.print(f"This would go: {remove(dry_run=True).summary}")
+        shown = remove(dry_run=True)
+        stderr.print(f"This would go: {shown.summary}")
+        if shown.record_ids:  # another record may become the best while the user reads
+            remove = partial(remove, record_ids=shown.record_ids)
         if not sys.stdin.isatty():
             raise InputError("Nothing was changed, as there is no terminal to ask on. Add --yes.")
         if not typer.confirm("It cannot be undone. Go ahead?", err=True):
@@ -68,6 +71,9 @@ def withdraw(
     job: Annotated[str | None, typer.Option(help="Or the job whose log has it.")] = None,
     target: Annotated[str | None, typer.Option(help="Only that for this target.")] = None,
     engine: Annotated[str | None, typer.Option(help="Only that of this engine.")] = None,
+    record: Annotated[
+        list[str] | None, typer.Option(metavar="ID", help="Which record. By default, the best.")
+    ] = None,
     reason: Annotated[str | None, typer.Option(help="Shown in the jobs that have it.")] = None,
     yes: Yes = False,
     server: options.Server = None,
@@ -78,5 +84,6 @@ def withdraw(
     if (device is None) == (job is None):
         raise InputError("Give either --device or --job.")
     which: dict[str, Any] = {"device": device, "job": job, "target": target, "engine": engine}
+    which |= {"record_ids": record or (), "reason": reason}
     with options.connect(server, data_dir) as client:
-        _confirmed(partial(client.withdraw, operator, reason=reason, **which), yes, json)
+        _confirmed(partial(client.withdraw, operator, **which), yes, json)

@@ -21,9 +21,9 @@ export async function saveLog(log) {
   inform("Build with it", [howToUse(engine, { ...log, name }), holds]);
 }
 
-export function withdraw({ label, device, target, engine, tvm_version, imported }) {
+export function withdraw({ label, device, record_id }) {
   const reason = h("input", { maxlength: 1000, placeholder: "Shown in the jobs that have it" });
-  const record = { operator: label, device, target, engine, tvm_version, imported };
+  const record = { operator: label, device, record_ids: [record_id] };
   const request = (query) =>
     post("v1/withdrawals", {
       body: JSON.stringify({ ...record, reason: reason.value.trim() || null }),
@@ -64,6 +64,6 @@ export function recordTable(entries, onDownload, onWithdraw) {
     ["Actions", actions, "buttons"],
   ];
   return table("Library", columns, entries, (e) => ({
-    "data-key": [e.label, e.device, e.target, e.engine, e.tvm_version, e.imported].join(" "),
+    "data-key": [e.label, e.device, e.target, e.engine, e.tvm_version, e.imported, e.record_id].join(" "),
   }));
 }

@@ -8,9 +8,11 @@ from pydantic import BaseModel, Field
 
 from tunehub_core.engines import ENGINES
 from tunehub_core.log_reading.report import ImportStatus, RefusedRecord
+from tunehub_core.trials import Candidate
 from tunehub_server.reports.library_search import Described, describe, layer_of, matcher, words_of
 from tunehub_server.store import devices, imports, summaries, unbuilt
 from tunehub_server.store.database import Db
+from tunehub_server.store.record_ids import record_id
 from tunehub_server.store.summaries import LibraryRow
 
 _PAGE = 50
@@ -28,6 +30,7 @@ class SharedLog(BaseModel, frozen=True):
 
 
 class LibraryEntry(BaseModel):
+    record_id: str
     label: str
     device: str
     target: str
@@ -82,7 +85,9 @@ def _logs(rows: list[LibraryRow]) -> dict[_LogId, SharedLog]:
 
 def _entry(label: str, row: LibraryRow, log: SharedLog) -> LibraryEntry:
     fallback, when = row.fallback_seconds, row.recorded_at
+    candidate = Candidate.model_validate_json(row.candidate)
     derived = {
+        "record_id": record_id(row.device, row.engine, row.operator or row.key or "", candidate),
         "label": label,
         "other_templates": sorted(set(row.templates.split()) - {row.template}),
         "best_ms": row.seconds * 1e3,

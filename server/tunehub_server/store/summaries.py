@@ -27,13 +27,13 @@ GROUP BY device, outcome
 """
 # With MIN, SQLite takes the other columns from the fastest row of each group.
 _LIBRARY = """FROM (
-    SELECT device, engine, tvm_version, target, operator, NULL AS key, template,
+    SELECT device, engine, tvm_version, target, operator, NULL AS key, template, candidate,
         GROUP_CONCAT(template, ' ') AS templates,
         MIN(seconds) AS seconds, fallback_seconds, trials, checks, published_at AS recorded_at,
         0 AS imported
     FROM records JOIN tasks ON id = task_id WHERE NOT superseded GROUP BY task_id
     UNION ALL
-    SELECT device, 'autotvm', tvm_version, target, operator, key, template,
+    SELECT device, 'autotvm', tvm_version, target, operator, key, template, candidate,
         GROUP_CONCAT(template, ' '),
         MIN(seconds), NULL, NULL, '[]', measured_at, 1
     FROM imported WHERE refused IS NULL GROUP BY device, target, COALESCE(operator, key)
@@ -48,6 +48,7 @@ class LibraryRow(NamedTuple):
     operator: str | None
     key: str | None
     template: str
+    candidate: str
     templates: str
     """All that have a record, with spaces between them."""
     seconds: float

@@ -10,6 +10,8 @@ from tunehub_server.scheduling.planner import Planner
 from tunehub_server.store import devices, layouts, records, tasks, trials, withdrawals
 from tunehub_server.store.database import Db
 from tunehub_server.store.devices import Place
+from tunehub_server.store.record_ids import record_id
+from tunehub_server.store.tasks import TaskRow
 
 _TASKS_PER_PAGE = 10
 # As many as any default budget measures.
@@ -46,9 +48,11 @@ def _place(db: Db, sent: VerifiedTask) -> Place:
     return place
 
 
-def _why_not(db: Db, task_id: int, sent: VerifiedTask) -> str | None:
-    for record in sent.records:
-        if error := trials.error_of(db, task_id, record.candidate):
+def _why_not(db: Db, task: TaskRow, sent: VerifiedTask) -> str | None:
+    withdrawn = withdrawals.reasons(db, task.device)
+    for candidate in (record.candidate for record in sent.records if not record.is_fallback):
+        id_ = record_id(task.device, task.engine, task.operator, candidate)
+        if error := withdrawn.get(id_) or trials.error_of(db, task.id, candidate):
             return f"Its config has failed on this server, or was withdrawn: {error}"
     return None
 
@@ -63,8 +67,7 @@ def take(db: Db, sent: VerifiedTask, planner: Planner) -> Receipt:
     operator = tasks.operator_json(spec.operator)
     if not (task := tasks.find(db, place, spec.target, operator)):
         task = tasks.create(db, place, spec.target, operator)
-        withdrawals.keep_out(db, task.id)
-    if reason := _why_not(db, task.id, sent):
+    if reason := _why_not(db, task, sent):
         return Receipt(outcome="refused", reason=reason)
     own = records.of_task(db, task.id)
     if own and own[0].seconds <= min(record.seconds for record in sent.records):
@@ -74,6 +77,7 @@ def take(db: Db, sent: VerifiedTask, planner: Planner) -> Receipt:
         tasks.add_kernel(db, spec.operator, spec.source)
     if not task.planned:
         tasks.store_plan(db, task.id, spec.templates, None)
+        withdrawals.keep_out(db, task.id)
     for trial in sent.trials:
         trials.add(db, task.id, trial, None)
     # These records have not raced the trials that were here, so the next job has them do so.

@@ -1,39 +1,24 @@
 """Finds the records that a user names, and takes them out of use."""
 
 import contextlib
-import json
-from typing import NamedTuple
+from collections.abc import Collection
 
 from tunehub_core.errors import InputError
 from tunehub_core.layers import parse_layer
 from tunehub_core.rounds import Rejection
 from tunehub_core.targets import parse_target
-from tunehub_core.trials import Candidate
 from tunehub_core.upkeep import Removal, Withdrawal
 from tunehub_server.errors import Conflict, NotFound
-from tunehub_server.reports.library_search import describe
 from tunehub_server.scheduling.scheduler import Scheduler
-from tunehub_server.store import (
-    devices,
-    imports,
-    jobs,
-    records,
-    results,
-    tasks,
-    withdrawals,
-    workloads,
-)
+from tunehub_server.store import devices, imports, jobs, withdrawals
 from tunehub_server.store.database import Db
 from tunehub_server.store.imports import ImportedRow
-from tunehub_server.store.tasks import TaskRow
+from tunehub_server.store.record_ids import subject
+from tunehub_server.store.withdrawals import Withdrawn
+from tunehub_server.upkeep import copies
+from tunehub_server.upkeep.copies import Copy, label_of
 
 _NO_REASON = "a user withdrew it"
-
-
-class _Verified(NamedTuple):
-    task: TaskRow
-    candidate: Candidate
-    is_fallback: bool
 
 
 def _label(text: str) -> str:
@@ -43,75 +28,113 @@ def _label(text: str) -> str:
     return text.strip()
 
 
-def _matches(asked: Withdrawal, engine: str, tvm_version: str, target: str) -> bool:
-    if asked.target and parse_target(asked.target).for_code() != parse_target(target).for_code():
+def _matches(asked: Withdrawal, place: Copy | Withdrawn) -> bool:
+    wanted = asked.target and parse_target(asked.target).for_code()
+    if wanted and wanted != parse_target(place.target).for_code():
         return False
-    return asked.engine in (None, engine) and asked.tvm_version in (None, tvm_version)
+    return asked.engine in (None, place.engine) and asked.tvm_version in (None, place.tvm_version)
 
 
-def _verified(db: Db, asked: Withdrawal, label: str) -> list[_Verified]:
-    """Of each task, the record that TVM picks."""
-    if asked.job is not None:
-        own = workloads.of_job(db, jobs.get(db, asked.job).id)
-        held = [
-            (tasks.get(db, w.task_id), results.records_of(db, w.id))
-            for w in own
-            if w.task_id and w.label == label and results.rows(db, w.id, with_withdrawn=False)
-        ]
-    else:
-        current = tasks.of_device(db, devices.named(db, asked.device or "").name)
-        held = [
-            (t, records.of_task(db, t.id)) for t in current if describe(t.operator).label == label
-        ]
-    return [
-        _Verified(task, found[0].candidate, found[0].is_fallback)
-        for task, found in held
-        if found and not asked.imported
-        if _matches(asked, task.engine, task.tvm_version, task.target)
-    ]
+class _Operator:
+    """What the store has of the operator that a withdrawal is about."""
+
+    def __init__(self, db: Db, asked: Withdrawal) -> None:
+        self._db, self._asked, self.label = db, asked, _label(asked.operator)
+        if asked.job is not None:
+            self._best = list(copies.best_of_job(db, jobs.get(db, asked.job).id, self.label))
+            names = {copy.device for copy in self._best}
+        else:
+            name = devices.named(db, asked.device or "").name
+            self._best = list(copies.best_of_device(db, name, self.label, asked.tvm_version))
+            names = {name}
+        labels = {self.label, *(label_of(subject(copy.operator)) for copy in self._best)}
+        self._places = [(name, label) for name in names for label in labels]
+        self.copies = [copy for place in self._places for copy in copies.everywhere(db, *place)]
+        past = (row for name in names for row in withdrawals.of_device(db, name))
+        self.past = [row for row in past if label_of(subject(row.operator)) in labels]
+
+    def meant(self) -> list[Copy]:
+        """The records that are named or, with no ids, the best ones."""
+        if ids := self._asked.record_ids:
+            known = {c.record_id for c in self.copies} | {row.record_id for row in self.past}
+            if unknown := set(ids) - known:
+                raise NotFound(
+                    f"There is no record {min(unknown)!r} of {self.label[:200]!r} here. "
+                    "Nothing was changed. A dry run gives the ids."
+                )
+            return [copy for copy in self.copies if copy.record_id in ids]
+        best = [copy for copy in self._best if _matches(self._asked, copy)]
+        return [copy for copy in best if self._asked.imported in (None, copy.is_imported)]
+
+    def take_out(self, ids: Collection[str], building: Collection[str]) -> None:
+        db, reason = self._db, self._asked.reason or _NO_REASON
+        for copy in self.copies:
+            if copy.record_id not in ids or copy.is_fallback:
+                continue
+            place = copy.device, copy.engine, copy.tvm_version, copy.target, copy.operator
+            withdrawals.remember(db, Withdrawn(*place, copy.candidate.model_dump_json(), reason))
+            if isinstance(copy.source, ImportedRow):
+                imports.withdraw(db, copy.device, copy.source, reason, copy.device in building)
+            else:
+                rejection = Rejection(candidate=copy.candidate, reason=reason)
+                withdrawals.for_good(db, copy.source.id, rejection)
+        for device, label in self._places:
+            for task in copies.tasks_of(db, device, label):
+                withdrawals.keep_out(db, task.id)
 
 
-def _imported(db: Db, asked: Withdrawal, label: str) -> list[ImportedRow]:
-    if asked.device is None or asked.imported is False:
-        return []
-    return [
-        row
-        for row in imports.best(db, asked.device, asked.tvm_version)
-        if describe(row.operator, row.key).label == label
-        if _matches(asked, "autotvm", row.tvm_version, row.target)
-    ]
+def _named(copy: Copy) -> str:
+    return (
+        f"{'the imported ' * copy.is_imported}{copy.candidate.template} for '{copy.target}' "
+        f"on {copy.device}, with the id {copy.record_id}"
+    )
 
 
-def withdraw(scheduler: Scheduler, asked: Withdrawal, really: bool) -> Removal:
-    label, reason = _label(asked.operator), asked.reason or _NO_REASON
-    with scheduler.database.read() as db:
-        found, imported = _verified(db, asked, label), _imported(db, asked, label)
-    verified = [record for record in found if not record.is_fallback]
-    if not (found or imported):
-        raise NotFound(
-            f"{asked.device or f'Job {asked.job}'} has no such record of {label[:200]!r}. "
-            "Name the operator as a job or the dashboard's library shows it."
-        )
-    if not (verified or imported):
+def _nothing_to_take(asked: Withdrawal, label: str, meant: list[Copy], past: list[str]) -> Removal:
+    if past:
+        summary = f"The record of {label} with the id {', '.join(past)}, withdrawn before."
+        return Removal(summary=f"{summary} Nothing else goes.", record_ids=past)
+    if meant:
         raise Conflict(
             f"The record of {label} is TVM's own fallback, which a build uses with no record too. "
             "To replace it, tune the operator with more --trials, or with --again."
         )
-    if really:
-        building = scheduler.fleet.import_builders().values()
-        with scheduler.database.write() as db:
-            for task, candidate, _ in verified:
-                withdrawals.for_good(db, task, Rejection(candidate=candidate, reason=reason))
-                for row in imports.copies_of(db, task.device, task.operator, candidate):
-                    imports.withdraw(db, task.device, row, reason, task.device in building)
-            for row in imported:
-                imports.withdraw(db, asked.device or "", row, reason, asked.device in building)
-    named = [
-        *(f"{r.candidate.template} for '{r.task.target}' on {r.task.device}" for r in verified),
-        *(f"the imported {json.loads(row.key)[0]} for '{row.target}'" for row in imported),
-    ]
-    summary = (
-        f"The record of {label}: {'; '.join(named)}. "
-        "It leaves the shared log and every job's, and is not used again."
+    raise NotFound(
+        f"{asked.device or f'Job {asked.job}'} has no such record of {label[:200]!r}. "
+        "Name the operator as a job or the dashboard's library shows it."
     )
-    return Removal(summary=summary, records=len(verified), imported=len(imported))
+
+
+def _past(asked: Withdrawal, operator: _Operator, meant: list[Copy]) -> list[str]:
+    """The ids of the withdrawn records that this request may have been for."""
+    if asked.record_ids or asked.job is not None:
+        ids = asked.record_ids or [copy.record_id for copy in meant]
+        return sorted({row.record_id for row in operator.past}.intersection(ids))
+    return sorted({row.record_id for row in operator.past if _matches(asked, row)})
+
+
+def withdraw(scheduler: Scheduler, asked: Withdrawal, really: bool) -> Removal:
+    with scheduler.database.write() if really else scheduler.database.read() as db:
+        operator = _Operator(db, asked)
+        label, meant = operator.label, operator.meant()
+        past = _past(asked, operator, meant)
+        going = [copy for copy in meant if not copy.is_fallback and copy.record_id not in past]
+        if not going:
+            return _nothing_to_take(asked, label, meant, past)
+        ids, named = sorted({c.record_id for c in going}), dict.fromkeys(map(_named, going))
+        # The shared log's best changes with each withdrawal, so this may be a repeat of one.
+        if really and past and asked.device and not asked.record_ids:
+            raise Conflict(
+                f"A record of {label} was withdrawn before, so nothing was changed. To withdraw "
+                f"the one that is best now, give its id with --record, or as record_ids: "
+                f"{'; '.join(named)}."
+            )
+        if really:
+            operator.take_out(ids, scheduler.fleet.import_builders().values())
+    return Removal(
+        summary=f"The record of {label}: {'; '.join(named)}. "
+        "It leaves the shared log and every job's, and is not used again.",
+        records=len({copy.record_id for copy in going if not copy.is_imported}),
+        imported=len({copy.record_id for copy in going if copy.is_imported}),
+        record_ids=ids,
+    )
