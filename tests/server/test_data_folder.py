@@ -10,6 +10,7 @@ import stat
 import pytest
 
 from tests.support.record_store import STORES
+from tunehub._in_build import standalone
 from tunehub._settings import Settings
 from tunehub_server.errors import StoreError
 from tunehub_server.store import database
@@ -140,3 +141,4 @@ def test_a_tilde_in_any_setting_is_the_home_folder(tmp_path, monkeypatch):
 
     assert {getattr(settings, name) for name in names} == {tmp_path / "x"}
     assert (settings.key, Settings.load().secret("token")) == ("~/x", "secret")
+    assert (standalone._cache(), standalone._token()) == (tmp_path / "x", "secret")

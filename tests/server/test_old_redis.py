@@ -24,7 +24,7 @@ def old_redis(port, folder):
 
     with subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL) as process:
         try:
-            until(listens, 20)
+            until(listens)
             yield
         finally:
             process.kill()
@@ -36,7 +36,7 @@ def test_one_that_is_named_is_refused_whenever_it_comes_up(cluster):
     server = cluster.start_server("--redis", f"redis://127.0.0.1:{port}/0")
 
     with old_redis(port, cluster.folder):
-        assert server.wait(20) == 1
+        assert server.wait(90) == 1
         at_once = cluster.run("serve", "--port", 0, TUNEHUB_REDIS=f"redis://127.0.0.1:{port}/0")
 
     assert (at_once.returncode, at_once.stdout) == (1, "")

@@ -21,7 +21,7 @@ def _token() -> str | None:
     if token or not path:
         return token and token.strip()
     try:
-        return Path(path).read_text(encoding="utf-8-sig", errors="replace").strip()
+        return Path(path).expanduser().read_text(encoding="utf-8-sig", errors="replace").strip()
     except OSError as error:
         raise TuneHubError(
             f"Cannot read {path}, which TUNEHUB_TOKEN_FILE names: {error.strerror}."
@@ -29,8 +29,8 @@ def _token() -> str | None:
 
 
 def _cache() -> Path:
-    users = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser()
-    return Path(os.environ.get("TUNEHUB_CACHE_DIR") or users / "tunehub")
+    users = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache")
+    return Path(os.environ.get("TUNEHUB_CACHE_DIR") or users / "tunehub").expanduser()
 
 
 def _shared_log(server: Server, target: str, device: str | None, strict: bool) -> str:

@@ -64,6 +64,6 @@ export function recordTable(entries, onDownload, onWithdraw) {
     ["Actions", actions, "buttons"],
   ];
   return table("Library", columns, entries, (e) => ({
-    "data-key": [e.label, e.device, e.target, e.engine, e.tvm_version, e.imported, e.record_id].join(" "),
+    "data-key": [e.record_id, e.target, e.tvm_version, e.imported].join(" "),
   }));
 }

@@ -20,12 +20,18 @@ def subject(operator_or_key: str) -> str:
     return operator_or_key
 
 
+def _plain(knob: object) -> str:
+    """One spelling of a knob's value. TVM works out a split's outer factor itself."""
+    match knob:
+        case [name, "sp", [_, *inner]]:
+            return json.dumps([name, "sp", inner])
+        case [name, kind, bool(flag)]:
+            return json.dumps([name, kind, int(flag)])
+    return json.dumps(knob)
+
+
 def record_id(device: str, engine: str, operator_or_key: str, candidate: Candidate) -> str:
-    # TVM takes knobs by name, and works out a split's outer factor itself.
-    knobs = {
-        name: value[1:] if kind == "sp" else int(value) if isinstance(value, bool) else value
-        for name, kind, value in candidate.config
-    }
+    knobs = sorted(map(_plain, candidate.config))  # TVM takes them by name
     # AutoTVM's templates change their names with TVM's version, and their knobs tell them apart.
     template = None if engine == "autotvm" and knobs else candidate.template
     return digest([device, engine, subject(operator_or_key), template, knobs])[:_ID_CHARACTERS]
