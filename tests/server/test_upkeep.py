@@ -150,7 +150,8 @@ def test_a_withdrawn_config_leaves_under_every_origin(hub, imported):
 
     asked = {"operator": LAYER, "device": device, "target": "llvm", **one}
     hub.http.post("/v1/withdrawals?confirm=true", json=asked).raise_for_status()
-    push(hub, device, *copies, dense_line(NOPACK, "llvm -mcpu=haswell", 1))
+    new_spelling = line(dense_key(NOPACK), knobs[::-1], "llvm", [0.5])
+    push(hub, device, *copies, dense_line(NOPACK, "llvm -mcpu=haswell", 1), new_spelling)
 
     assert {publish(hub, device, v, knobs) for v in ("0.17.0", "0.18.0", "0.19.0")} == {"refused"}
     assert tiles(hub, device) == [4]

@@ -11,8 +11,9 @@ from tunehub_core.log_reading import ImportReport, LoggedRecord, Unusable, devic
 from tunehub_core.log_reading.report import skip
 from tunehub_core.targets import Target, parse_target
 from tunehub_core.trials import Candidate
-from tunehub_server.store import devices, sql, unbuilt
+from tunehub_server.store import devices, sql, unbuilt, withdrawals
 from tunehub_server.store.database import Db
+from tunehub_server.store.record_ids import record_id
 from tunehub_server.store.tasks import operator_json
 
 _KIND_IN_NAME = {"llvm", "cuda", "rocm", "opencl"}
@@ -73,11 +74,7 @@ class _Import:
 
     def __init__(self, db: Db, device: str, hold: bool) -> None:
         self._db, self.device, self.hold = db, device, hold
-        query = "SELECT operator, candidate, reason FROM withdrawn WHERE device = ?"
-        self._withdrawn = {
-            (operator, Candidate.model_validate_json(candidate).id): reason
-            for operator, candidate, reason in db.execute(query, (device,))
-        }
+        self._withdrawn = withdrawals.reasons(db, device)
 
     def store(self, record: LoggedRecord, key: list[Any], operator: str | None) -> bool:
         """Of equal configs the fastest stays, so the order of imports does not matter."""
@@ -86,9 +83,10 @@ class _Import:
         identity = (*entry[:3], digest([entry.target, record.config]))
         query = "SELECT refused FROM imported WHERE (device, template, key, digest) = (?, ?, ?, ?)"
         refused = sql.value(self._db, query, *identity)
-        if refused or (
-            refused := self._withdrawn and self._withdrawn.get((operator, candidate.id))
-        ):
+        if self._withdrawn and not refused:
+            id_ = record_id(self.device, "autotvm", operator or entry.key, candidate)
+            refused = self._withdrawn.get(id_)
+        if refused:
             raise Unusable("refused", f"This record was refused before: {refused}")
         changed = self._db.execute(
             "INSERT INTO imported VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL, 0) "
@@ -178,10 +176,3 @@ def withdraw(db: Db, device: str, row: ImportedRow, reason: str, hold: bool) -> 
     )
     if row.operator:
         unbuilt.add(db, entry, hold)
-
-
-def copies_of(db: Db, device: str, operator: str, candidate: Candidate) -> list[ImportedRow]:
-    """The imported records that have this config."""
-    source = "FROM imported WHERE (device, template, operator) = (?, ?, ?)"
-    rows = sql.stream(db, ImportedRow, source, device, candidate.template, operator)
-    return [row for row in rows if Candidate.model_validate_json(row.candidate).id == candidate.id]
