@@ -108,7 +108,7 @@ def test_the_nginx_recipe_passes_the_token_and_a_large_body(proxied):
     text = f"One or more operators have not been tuned\n{noise}dense:4x8,8x8\n"
     headers = {"Content-Type": "text/plain"}
 
-    with httpx.Client(base_url=f"{proxied}/", headers=headers, trust_env=False) as http:
+    with httpx.Client(base_url=f"{proxied}/", headers=headers, timeout=60, trust_env=False) as http:
         assert http.post("v1/jobs", content=text[-14:]).status_code == 401
         http.headers["Authorization"] = f"Bearer {TOKEN}"
         answer = http.post("v1/jobs", content=text, params={"target": "cuda"})

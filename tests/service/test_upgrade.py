@@ -8,12 +8,21 @@ import sqlite3
 import pytest
 
 from tests.support import bulk
-from tests.support.record_store import CPU, OPEN_TRIALS, SHAPE, STORES, TARGET, answer
+from tests.support.record_store import (
+    CPU,
+    OPEN_TRIALS,
+    SHAPE,
+    STORES,
+    TARGET,
+    WITHDRAWN_FOR,
+    answer,
+    ranked_imports,
+)
 
 ENGINES = ("autotvm", "metaschedule")
 
 
-@pytest.fixture(params=[1, 2], ids="format-{}".format)
+@pytest.fixture(params=[1, 2, 14], ids="format-{}".format)
 def store_format(request):
     return request.param
 
@@ -57,13 +66,27 @@ def test_it_keeps_every_row_and_gives_the_same_answers(cluster, released):
 
     after = tables(cluster)
     assert {name: len(after[name]) for name in before} == {n: len(r) for n, r in before.items()}
-    for name in ("trials", "records"):
+    for name in before.keys() & {"trials", "records", "workload_records", "withdrawn"}:
         assert without_additions(after[name], before[name]) == before[name]
     assert cluster.query("PRAGMA foreign_key_check") == []
     for path, then in released["answers"].items():
         assert without_additions(answer(cluster, path), then) == then, path
 
 
+@pytest.mark.parametrize("store_format", [14])
+def test_what_was_withdrawn_stays_out(cluster, released):
+    cluster.start_server()
+    path, job = f"/v1/logs/{CPU}", released["jobs"]["withdrawn"]
+    (workload,) = cluster.client.job(job).workloads
+
+    cluster.http.post(f"/v1/logs?device={CPU}", content=ranked_imports()[0]).raise_for_status()
+    repeated = cluster.client.withdraw(workload.label, job=job)
+
+    assert (workload.withdrawn, repeated.records) == (WITHDRAWN_FOR, 0)
+    assert answer(cluster, path) == released["answers"][path]
+
+
+@pytest.mark.parametrize("store_format", [1, 2])
 def test_an_import_that_breaks_builds_is_kept_but_no_longer_served(cluster, released):
     ((device, template, key),) = cluster.query(
         "SELECT device, template, key FROM imported WHERE template LIKE 'dense%pack.x86' LIMIT 1"

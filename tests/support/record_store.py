@@ -24,6 +24,13 @@ STORES = Path(__file__).parent.parent / "data/released_stores"
 CPU, TARGET = "llvm-released", "llvm"
 SHAPE = "dense:2x16,8x16"
 OPEN_TRIALS = 12
+WITHDRAWN_FOR = "NaN in production"
+# Each feeds the next, so their job chooses their layouts together.
+_CHAIN = [
+    "conv2d:1x16x14x14,48x16x3x3,padding=1",
+    "conv2d:1x48x14x14,24x48x1x1",
+    "conv2d:1x24x14x14,32x24x3x3,padding=1",
+]
 
 _CONV3D = (
     "Cannot find config for target=llvm, workload=('conv3d_ncdhw.x86', "
@@ -60,6 +67,21 @@ def _user_log():
     )
 
 
+def ranked_imports():
+    """Two records of one operator. The faster is withdrawn."""
+    return [logged.dense_line("dense_nopack.x86", TARGET, n / 1e4, n, rows=8) for n in (2, 4)]
+
+
+def _push(cluster, log):
+    cluster.http.post(f"/v1/logs?device={CPU}", content=log).raise_for_status()
+    until(lambda: not cluster.http.get(f"/v1/logs/{CPU}/imports").json()["held"])
+
+
+def _withdraw(cluster, operator, **which):
+    asked = {"operator": operator, "reason": WITHDRAWN_FOR, **which}
+    cluster.http.post("/v1/withdrawals?confirm=true", json=asked).raise_for_status()
+
+
 def _stop(process):
     process.send_signal(signal.SIGINT)
     process.wait()
@@ -76,6 +98,8 @@ def _fill(cluster):
         "autotvm model": client.submit_model(model, **cpu),
         "metaschedule model": client.submit_model(model, engine="metaschedule", **cpu),
         "x86 template": client.submit(build_output=_CONV3D, **cpu),
+        "layouts": client.submit(_CHAIN, target=TARGET, trials=8),
+        "withdrawn": client.submit(["dense:16x128,64x128"], target=TARGET, trials=24),
     }
     # Of these three operators, x86 has a template only for conv3d.
     gpu_worker = cluster.start_worker("--kind", "opencl", TUNEHUB_DEVICE_NAME="opencl-released")
@@ -86,7 +110,9 @@ def _fill(cluster):
         # So small a model can be slower with its log by chance, which makes its job partial.
         assert job.resolved == job.total > 0, (name, job)
     _stop(gpu_worker)
-    cluster.http.post(f"/v1/logs?device={CPU}", content=_user_log()).raise_for_status()
+    _push(cluster, _user_log() + "".join(ranked_imports()))
+    _withdraw(cluster, "dense:8x32,16x32", device=CPU)
+    _withdraw(cluster, "dense:16x128,64x128", job=jobs["withdrawn"].id)
     jobs["cancelled"] = client.cancel(client.submit([SHAPE], target="cuda").id)
     jobs["open"] = client.submit(["dense:4x64,32x64"], target=TARGET, trials=OPEN_TRIALS)
     until(lambda: client.job(jobs["open"].id).workloads[0].trials)
@@ -98,6 +124,7 @@ def _fill(cluster):
 def _paths(cluster, jobs):
     yield from ("/v1/jobs", "/v1/devices", f"/v1/logs/{CPU}?engine=metaschedule")
     yield from (f"/v1/logs/{device.name}" for device in cluster.client.devices())
+    yield from (f"/v1/logs/{CPU}/imports", f"/v1/jobs/{jobs['withdrawn']}/log?withdrawn=true")
     for job in map(cluster.client.job, jobs.values()):
         yield from (f"/v1/jobs/{job.id}", f"/v1/jobs/{job.id}/log")
         if job.engine == "autotvm":
