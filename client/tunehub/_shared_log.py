@@ -5,14 +5,15 @@ import logging
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tunehub._client import Client
+from tunehub._client import Client, _path
 from tunehub._embedded import ChildGaveUp, connect
 from tunehub._errors import RequestError, ServerUnavailable
 from tunehub._in_build import copies
 from tunehub._in_build.server import PATIENCE_SECONDS
+from tunehub._local_imports import check_here, import_status
 from tunehub._settings import Settings
+from tunehub_core.autotvm_log import count_unchecked
 from tunehub_core.competing_keys import CompetingKeys
-from tunehub_core.device_choice import choose_device
 from tunehub_core.identity import digest
 from tunehub_core.targets import Target
 
@@ -68,6 +69,30 @@ def _overlaid(log: str, own: list[str]) -> str:
     return "".join([*(line for line in log.splitlines(True) if _key(line) not in keys), *own])
 
 
+def _fetch(
+    client: Client, target: Target, device: str | None, threads: int | None
+) -> tuple[str | None, str]:
+    """The device, which the server chooses if none is named, and its log."""
+    if device:
+        return device, client.device_log(device, target=str(target))
+    query = {"target": str(target), "threads": threads}
+    answer = client._connection.request("GET", _path("logs"), query=query)
+    return answer.headers.get("TuneHub-Device"), answer.text
+
+
+def say_what_is_unchecked(log: str, waiting: int = 0) -> None:
+    if unchecked := count_unchecked(log):
+        logger.warning(
+            "%d of the log's records are imported and unchecked, as no worker could build them.",
+            unchecked,
+        )
+    if waiting:
+        logger.warning(
+            "%d imported workloads are left out of the log until a worker has checked them.",
+            waiting,
+        )
+
+
 def shared_log(
     settings: Settings,
     target: Target,
@@ -76,19 +101,24 @@ def shared_log(
     threads: int | None = None,
 ) -> SharedLog:
     """A job's convolutions, if one is named, take the place of the shared ones."""
-    name = digest([_source(settings), str(target), device, *filter(None, [job_id])])
+    name = digest([_source(settings), str(target), device, threads, *filter(None, [job_id])])
     path = settings.cache_dir / "logs" / f"{name}.log"
     try:
         with connect(settings, PATIENCE_SECONDS) as client:
-            device = device or choose_device(client.devices(), target)
-            log = client.device_log(device, target=str(target)) if device else ""
+            device, log = _fetch(client, target, device, threads)
+            if device and check_here(settings, client, device, count_unchecked(log) > 0):
+                device, log = _fetch(client, target, device, threads)
+            status = import_status(client, device) if device else None
             if device and job_id and (own := _convolutions_of_job(client, job_id, target, device)):
                 log = _overlaid(log, own)
     except (ServerUnavailable, RequestError, ChildGaveUp) as error:
         if isinstance(error, RequestError) and error.status < 500:
             raise
         why = str(error) or "TuneHub's local store did not open."
-        return SharedLog(device, copies.kept(path, why), path)
+        copy = copies.kept(path, why)
+        say_what_is_unchecked(copy or "")
+        return SharedLog(device, copy, path)
+    say_what_is_unchecked(log, status.held + status.waiting if status else 0)
     if not log:
         logger.warning("TuneHub has no records for '%s' yet.", target.for_code())
     copies.keep(path, log)

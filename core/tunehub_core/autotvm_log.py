@@ -1,7 +1,8 @@
 """AutoTVM's log format 0.2: one JSON object a line."""
 
 import json
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, Literal
 
 from tunehub_core.trials import Candidate, Outcome
 
@@ -28,7 +29,7 @@ def log_line(
     tvm_version: str,
     timestamp: float = 0,
     outcome: Outcome = "ok",
-    imported: bool = False,
+    marks: Iterable[Literal["imported", "unchecked"]] = (),
 ) -> str:
     cost = seconds if outcome == "ok" else _COST_OF_FAILURE
     entry = {
@@ -38,6 +39,9 @@ def log_line(
         "version": 0.2,
         "tvm_version": tvm_version,
     }
-    if imported:
-        entry["imported"] = True  # TVM ignores fields that it does not know.
-    return json.dumps(entry) + "\n"
+    # TVM ignores fields that it does not know.
+    return json.dumps(entry | dict.fromkeys(marks, True)) + "\n"
+
+
+def count_unchecked(log: str) -> int:
+    return log.count('"unchecked": true')

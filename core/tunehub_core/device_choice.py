@@ -1,29 +1,19 @@
-"""Chooses the device whose shared log a build is to use."""
+"""Ranks devices for a build, so that its log comes from the device that its jobs go to."""
 
-from collections.abc import Callable
+import math
 
-from tunehub_core.errors import InputError
-from tunehub_core.log_reading.naming import device_named_by, model_of
-from tunehub_core.messages import DeviceStatus
-from tunehub_core.targets import Target, parse_target
+from tunehub_core.devices import Device
+from tunehub_core.targets import Target
 
 
-def choose_device(devices: list[DeviceStatus], target: Target) -> str | None:
-    """None if no device runs the target. InputError if the user must choose."""
-    named = device_named_by(target)
-    if model_of(target) and named in [device.name for device in devices]:
-        return named
-    # A device that is known by a -model alone may be anyone's, unless the target names it.
-    fitting = [d for d in devices if not d.why_not(target) and not model_of(parse_target(d.target))]
-    preferences: list[Callable[[DeviceStatus], bool]] = [
-        lambda device: bool(device.workers or device.records),
-        lambda device: device.tuning_target(target) == device.tuning_target(None),
-    ]
-    for preferred in preferences:
-        fitting = list(filter(preferred, fitting)) or fitting
-    if len(fitting) > 1:
-        raise InputError(
-            f"Several devices run '{target.for_code()}', so name one with device= or --device: "
-            f"{', '.join(device.name for device in fitting)}."
-        )
-    return fitting[0].name if fitting else None
+def thread_gap(device: Device, threads: int | None) -> float:
+    """How far the device's timings are from those of a program with so many threads."""
+    if threads is None or device.kind != "cpu" or device.is_board:
+        return 0
+    return abs(math.log(device.threads / threads)) if device.threads else math.inf
+
+
+def distance(device: Device, target: Target, threads: int | None) -> tuple[float, bool]:
+    """Of the devices that run the target, the one with the least suits it best."""
+    is_its_own = device.tuning_target(target) == device.tuning_target(None)
+    return thread_gap(device, threads), not is_its_own

@@ -32,7 +32,6 @@ class Hello(BaseModel):
     id: Name
     device: Device
     engines: dict[Engine, Name] = Field(description="The TVM version of each engine served.")
-    builds_imports: bool = Field(False, description="Whether it takes import rounds.")
 
 
 class Welcome(BaseModel):

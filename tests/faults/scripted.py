@@ -23,12 +23,18 @@ def candidate(number):
 
 class ScriptedWorker:
     def __init__(
-        self, cluster, device="llvm-scripted", token=None, engine="autotvm", version=VERSION
+        self,
+        cluster,
+        device="llvm-scripted",
+        token=None,
+        engine="autotvm",
+        version=VERSION,
+        **about,
     ):
         self.id, self.queue = secrets.token_hex(4), queue_name(engine, version, device)
         self.hello = {
             "id": self.id,
-            "device": {"name": device, "kind": "cpu", "model": "none", "target": "llvm"},
+            "device": {"name": device, "kind": "cpu", "model": "none", "target": "llvm"} | about,
             "engines": {engine: version},
         }
         headers = {"Authorization": f"Bearer {token}"} if token else {}
@@ -45,8 +51,8 @@ class ScriptedWorker:
         self.redis_url = self.post("/workers", **self.hello)["redis_url"]
         self.redis = Redis.from_url(self.redis_url)
 
-    def beat(self, round_id=None):
-        return self.post(f"/workers/{self.id}/heartbeat", round=round_id)
+    def beat(self, round_id=None, **more):
+        return self.post(f"/workers/{self.id}/heartbeat", round=round_id, **more)
 
     def try_to_take(self):
         self.beat()
@@ -74,6 +80,8 @@ class ScriptedWorker:
         result = {}
         if round_["kind"] == "plan":
             result = {"templates": [TEMPLATE]}
+        elif round_["kind"] == "import":
+            result = {"built": True}
         elif round_["kind"] == "search":
             self.deliver(round_, [len(round_["trials"])])
         else:
@@ -90,6 +98,11 @@ class ScriptedWorker:
         while (round_ := self.take())["kind"] != "search":
             self.perform(round_)
         return round_
+
+    def pass_imports(self, cluster, device):
+        """Work until all that was imported for the device has been built."""
+        while cluster.http.get(f"/v1/logs/{device}/imports").json()["held"]:
+            self.perform(self.take())
 
     def finish(self, client, job):
         """Work until the job has ended, and give it."""

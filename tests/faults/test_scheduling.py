@@ -90,7 +90,7 @@ def test_a_lost_round_moves_on_and_its_late_result_is_ignored(server, device):
     ],
     ids=["resolving it fails", "giving it a round fails", "releasing its round fails"],
 )
-def test_a_damaged_job_does_not_stop_the_recovery_of_lost_rounds(cluster, damage):
+def test_a_damaged_job_fails_once_and_does_not_stop_the_others(cluster, damage):
     cluster.start_server(TUNEHUB_LEASE_SECONDS=600)
     unlucky = ScriptedWorker(cluster, "llvm-unlucky")
     damaged = cluster.client.submit([LAYER], device="llvm-unlucky", trials=4, time_limit=1000)
@@ -111,7 +111,12 @@ def test_a_damaged_job_does_not_stop_the_recovery_of_lost_rounds(cluster, damage
     unlucky.register()
     worker.register()
     assert worker.finish(cluster.client, job).state == "succeeded"
-    assert f"job={damaged.id} Scheduling failed" in cluster.log("server")
+    assert cluster.log("server").count(f"job={damaged.id} Scheduling failed") == 1
+    ((state, reason),) = cluster.query(
+        "SELECT state, reason FROM jobs j JOIN workloads ON job_id = j.id WHERE j.id = ?",
+        damaged.id,
+    )
+    assert (state, "failed to schedule" in reason) == ("failed", True)
 
 
 def test_a_config_that_was_held_beside_a_deadly_one_is_not_given_up(server, device):

@@ -1,7 +1,10 @@
 """A shared log's ETag is remembered, and follows every change to the log."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 from tests.dashboard.log_lines import dense_log_line
 from tests.faults.scripted import ScriptedWorker
+from tests.support import logged
 
 
 def test_a_304_is_given_only_while_the_log_is_the_same(cluster):
@@ -16,6 +19,7 @@ def test_a_304_is_given_only_while_the_log_is_the_same(cluster):
 
     def push(line):
         cluster.http.post("/v1/logs?device=llvm-scripted", content=line).raise_for_status()
+        worker.pass_imports(cluster, "llvm-scripted")
 
     assert [has_changed(), has_changed()] == [True, False]
     push(line := dense_log_line(4, 16))
@@ -43,3 +47,20 @@ def test_a_304_is_given_only_while_the_log_is_the_same(cluster):
     cluster.change("DROP TRIGGER revise_log_imported_update")
     cluster.change("UPDATE imported SET seconds = 1")
     assert cluster.http.get(path, headers={"If-None-Match": tags[-1]}).status_code == 304
+
+
+def test_an_unchanged_log_is_made_once_for_all_who_fetch_it(cluster):
+    cluster.start_server()
+    cluster.http.post("/v1/logs", content=logged.line()).raise_for_status()
+    paths = ["/v1/logs/cuda-1080ti?target=cuda", "/v1/logs?target=cuda -model=1080ti"]
+    first = cluster.http.get(paths[0]).text
+
+    # Whoever made it again would see this change, which the store does not count.
+    cluster.change("DROP TRIGGER revise_log_imported_update")
+    cluster.change("UPDATE imported SET seconds = 1")
+    with ThreadPoolExecutor(10) as pool:
+        answers = [*pool.map(cluster.http.get, [paths[0], f"{paths[0]}&ignored=1"] * 10)]
+
+    assert first
+    assert {answer.text for answer in answers} == {first}
+    assert cluster.http.get(paths[1]).headers["TuneHub-Device"] == "cuda-1080ti"

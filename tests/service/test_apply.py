@@ -8,8 +8,6 @@ import pytest
 
 import tunehub
 from tests.support.logged import dense_line
-from tunehub_core.device_choice import choose_device
-from tunehub_core.targets import parse_target
 
 PACK, NOPACK = "dense_pack.x86", "dense_nopack.x86"
 
@@ -139,20 +137,3 @@ def test_without_tvm_the_error_says_what_to_do(monkeypatch):
 
     with pytest.raises(tunehub.InputError, match="tunehub log pull"), tunehub.apply("llvm"):
         pass
-
-
-def gpu(name, target, workers=0):
-    arch = parse_target(target).get("arch")
-    fields = {"kind": "cuda", "model": name, "architectures": [arch] if arch else [], "records": 0}
-    return tunehub.DeviceStatus(name=name, target=target, workers=workers, **fields)
-
-
-def test_the_device_for_a_target():
-    logged = gpu("cuda-v100", "cuda -model=v100 -arch=sm_70")
-    devices = [logged, *(gpu(f"cuda-{name}", "cuda -arch=sm_80", 1) for name in ("a100", "a30"))]
-
-    assert choose_device(devices, parse_target("cuda -model=v100")) == "cuda-v100"
-    assert choose_device(devices, parse_target("cuda -arch=sm_70")) is None
-    assert choose_device(devices[:2], parse_target("cuda -arch=sm_80")) == "cuda-a100"
-    with pytest.raises(tunehub.InputError, match="cuda-a100, cuda-a30"):
-        choose_device(devices, parse_target("cuda -arch=sm_80"))

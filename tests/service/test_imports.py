@@ -12,7 +12,9 @@ from tests.support.logged import conv_key, dense_key, dense_line, entries, line,
 from tests.support.processes import until
 from tunehub_core import limits
 from tunehub_core.log_reading.configs import KNOBS
+from tunehub_core.log_reading.spaces import why_outside_space
 from tunehub_core.log_reading.tiles import AXES, axis_lengths
+from tunehub_core.targets import parse_target
 
 PACK, NOPACK = "dense_pack.x86", "dense_nopack.x86"
 
@@ -140,7 +142,7 @@ def test_an_import_seeds_the_search_and_then_gives_way_to_what_was_measured(serv
     vendor = line(dense_key("dense_cblas.x86", **shape), [], cpu.target, [1e-12])
     other = dense_line(NOPACK, cpu.target, 1e-12, rows=6)
     post(service, claims + vendor + other, device=cpu.name)
-    assert len(entries(service.client.device_log(cpu.name))) == 4
+    assert len(entries(service.client.device_log(cpu.name))) == 3  # not the vendor's
 
     job = service.tune("dense:12x64,96x64", trials=4)
 
@@ -239,6 +241,72 @@ print(json.dumps([found, lengths]))
     for name, knobs in AXES.items():
         key, in_its_space = lengths[name]
         assert axis_lengths(key) == {knob: in_its_space[knob] for knob in knobs}, name
+
+
+def spaces_to_compare():
+    """Keys with odd and even sizes, each with a target."""
+    gpu, x86, arm, f = "cuda -arch=sm_80", "llvm", "llvm -device=arm_cpu", "float32"
+    for image, filters, step in [((2, 6, 16, 12), 10, 1), ((1, 4, 9, 70), 6, 2)]:
+        channels, window = image[1], [[step, step], [1, 1, 1, 1], [1, 1]]
+        plain, one = ([tensor(*image), tensor(filters, channels, n, n)] for n in (3, 1))
+        depthwise = [tensor(*image), tensor(channels, 1, 3, 3), *window]
+        grouped = [tensor(*image), tensor(filters, channels // 2, 3, 1), *window, 2, f]
+        transposed = [tensor(*image), tensor(channels, filters, 3, 3), *window[:2], f, [0, 0], 1]
+        row = [tensor(*image[:3]), tensor(channels, filters, 3), [step], [1], f, [0]]
+        yield gpu, ["conv2d_nchw.cuda", *plain, *window, f]
+        yield "rocm -mcpu=gfx906", ["conv2d_nchw.cuda", *one, *window, f]
+        yield gpu, ["conv2d_nchw_winograd.cuda", *plain, [1, 1], *window[1:], f]
+        yield gpu, ["depthwise_conv2d_nchw.cuda", *depthwise, f]
+        yield gpu, ["group_conv2d_nchw.cuda", *grouped]
+        yield gpu, ["conv2d_transpose_nchw.cuda", *transposed]
+        yield gpu, ["conv1d_transpose_nchw.cuda", *row]
+        yield x86, ["conv2d_NCHWc.x86", *plain, *window, "NCHW", "NCHW", f]
+        yield x86, ["conv2d_NCHWc.x86", *one, *window, "NCHW", "NCHW", f]
+        yield x86, ["depthwise_conv2d_NCHWc.x86", *depthwise, "NCHW", "NCHW", f]
+        yield arm, ["depthwise_conv2d_nchw.arm_cpu", *depthwise, f]
+        yield arm, ["conv2d_nchw_spatial_pack.arm_cpu", *plain, *window, f]
+        rows, features = image[3], image[2]
+        yield gpu, dense_key("dense_small_batch.gpu", rows, filters, features)
+        yield from ((x86, dense_key(name, rows, filters, features)) for name in (PACK, NOPACK))
+        batched = [tensor(2, rows, features), tensor(2, filters, features), [2, rows, filters]]
+        yield gpu, ["batch_matmul.cuda", *batched, f, 0, 1]
+        yield x86, ["batch_matmul.x86", *batched, f, 0, 1]
+
+
+def near(value):
+    """Values that an edit could make of a knob's."""
+    if not isinstance(value, list):
+        return [value + 1, value + 2]
+    if isinstance(value[0], str):
+        words = ("none", "unroll", "vec")
+        return [[*value[:n], word, *value[n + 1 :]] for n in range(len(value)) for word in words]
+    places = range(1, len(value))
+    return [[*value[:n], value[n] + d, *value[n + 1 :]] for n in places for d in (1, 2, 32)]
+
+
+def test_the_spaces_that_vouch_for_unchecked_records_are_those_of_tvm(in_tvm):
+    script = """
+from tvm import autotvm
+def frozen(value): return tuple(map(frozen, value)) if isinstance(value, list) else value
+def entity(name, choice):
+    config = autotvm.task.ConfigEntity(-1, None, {name: choice}, [])
+    return config.to_json_dict()["entity"][0]
+spaces = []
+for target, key in json.loads(sys.argv[1]):
+    knobs = autotvm.task.create(key[0], frozen(key[1:]), target).config_space.space_map
+    spaces.append([[entity(name, c) for c in knob.entities] for name, knob in knobs.items()])
+print(json.dumps(spaces))
+"""
+    cases = [*spaces_to_compare()]
+
+    for (target, key), space in zip(cases, in_tvm(script, json.dumps(cases)), strict=True):
+        first = [choices[0] for choices in space]
+        for number, choices in enumerate(space):
+            edits = [[name, kind, v] for name, kind, value in choices for v in near(value)]
+            for knob in choices + edits:
+                config = [*first[:number], knob, *first[number + 1 :]]
+                misfit = why_outside_space(key, config, parse_target(target))
+                assert (misfit is None) == (knob in choices), (key, knob, misfit)
 
 
 def tuned_for(service, target, workload):

@@ -79,7 +79,6 @@ class Worker:
                 "id": f"{host}-{secrets.token_hex(3)}",
                 "device": runners.device,
                 "engines": runners.versions,
-                "builds_imports": True,
             }
         )
         connection = Connection(

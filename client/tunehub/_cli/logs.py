@@ -2,16 +2,20 @@
 
 import contextlib
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from tunehub import _files
+from tunehub import _embedded, _files
 from tunehub._cli import options, publish, upkeep
 from tunehub._cli.console import print_json, stderr, stdout
 from tunehub._cli.usage import TOPHUB_NOTE
-from tunehub._client import Client, opened_log
+from tunehub._client import Client, _path, opened_log
+from tunehub._local_imports import check_here, import_status
+from tunehub._settings import Settings
+from tunehub._shared_log import say_what_is_unchecked
 from tunehub_core.engines import engine_named
 from tunehub_core.errors import InputError, TuneHubError
 from tunehub_core.log_reading import ImportReport, SkippedLines
@@ -33,6 +37,15 @@ def _only_device(client: Client) -> str:
     return names[0]
 
 
+def _device_log(settings: Settings, client: Client, device: str, only: Mapping[str, object]) -> str:
+    check_here(settings, client, device, has_unchecked=False)
+    query = {"origin": True, **only}
+    log = client._connection.request("GET", _path("logs", device), query=query).text
+    status = import_status(client, device)
+    say_what_is_unchecked(log, 0 if only["unchecked"] else status.held + status.waiting)
+    return log
+
+
 @app.command()
 def pull(
     device: options.Device = None,
@@ -49,6 +62,10 @@ def pull(
         str | None,
         typer.Option(help="Only its records. metaschedule needs it if there are several."),
     ] = None,
+    unchecked: Annotated[
+        bool,
+        typer.Option("--unchecked", help="Add the imported records that no worker has passed."),
+    ] = False,
     server: options.Server = None,
     data_dir: options.DataDir = None,
     json: options.Json = False,
@@ -58,7 +75,8 @@ def pull(
         raise InputError("Give --job or --device, not both.")
     asked = engine_named(DEFAULT_ENGINE if engine is None else engine)
     only = {"target": target, "tvm_version": tvm_version}
-    with options.connect(server, data_dir) as client:
+    settings = Settings.load(server=server, data_dir=data_dir)
+    with _embedded.connect(settings) as client:
         device = None if job else device or _only_device(client)
         found = client.job(job) if job else None
         descriptor = engine_named(found.engine) if found else asked
@@ -77,7 +95,7 @@ def pull(
             if output:
                 _files.check_writable(output)
             log = (
-                client.device_log(device, origin=True, **only)
+                _device_log(settings, client, device, {**only, "unchecked": unchecked or None})
                 if device
                 else client.job_log(job or "", all_trials=False, **only)
             )
@@ -122,6 +140,11 @@ def _print_import(report: ImportReport) -> None:
     mended = f", {report.mended} given a knob that TVM has gained" if report.mended else ""
     skipped = sum(group.count for group in report.skipped)
     stdout.print(f"Imported {report.records} ({report.new} new{mended}), skipped {skipped}.")
+    if report.held:
+        stdout.print(
+            f"{report.held} workloads are not served until a worker has checked them. "
+            "Start one with `tunehub worker`."
+        )
     if report.pulled:
         stdout.print(
             "Imported records count as unverified. To keep their checks, run `tunehub log publish` "
@@ -141,8 +164,14 @@ def push(
 ) -> None:
     """Import an AutoTVM log. Exits with 1 if records lack a device, and 2 if none is imported."""
     log = contextlib.nullcontext(sys.stdin.buffer) if file == "-" else opened_log(file)
-    with options.connect(server, data_dir) as client, log as stream:
+    settings = Settings.load(server=server, data_dir=data_dir)
+    with _embedded.connect(settings) as client, log as stream:
         report = client._import_log(stream, device, _say_why_it_waits)
+        for name in report.devices:
+            check_here(settings, client, name, has_unchecked=False)
+        statuses = [import_status(client, name) for name in report.devices]
+    report.refused = [record for status in statuses for record in status.refused]
+    report.held = sum(status.waiting for status in statuses)
     if json:
         print_json(report)
     else:

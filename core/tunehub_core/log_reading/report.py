@@ -49,8 +49,9 @@ class ImportReport(BaseModel):
 class ImportStatus(BaseModel):
     """What has become of the records that were imported for a device."""
 
-    held: int = Field(description="The keys that wait for a worker to build their best record.")
-    refused: list[RefusedRecord] = Field(description="The last 100 that failed, or were withdrawn.")
+    held: int = Field(description="The keys whose best record a live worker is about to build.")
+    waiting: int = Field(description="The keys that are not served until such a worker comes.")
+    refused: list[RefusedRecord] = Field(description="The last 100 that will not be served.")
 
 
 def _group(report: ImportReport, reason: str, message: str) -> SkippedLines:

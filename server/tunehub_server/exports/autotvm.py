@@ -78,7 +78,7 @@ def _imported_lines(
                 row.seconds,
                 tvm_version=row.tvm_version,
                 timestamp=row.measured_at,
-                imported=True,
+                marks=["imported"] if row.built else ["imported", "unchecked"],
             )
     return lines
 
@@ -88,11 +88,13 @@ def _displaces_a_library(key: str, asked: Target | None) -> bool:
     return bool(operator and kept_by_library(operator, asked))
 
 
-def of_device(db: Db, name: str, target: str | None, tvm_version: str | None) -> str:
+def of_device(
+    db: Db, name: str, target: str | None, tvm_version: str | None, every_import: bool = False
+) -> str:
     """By default of every TVM version. Imported ones fill in for operators with none of ours."""
     device, asked = devices.named(db, name), None if target is None else parse_target(target)
     found = selection.device_records(db, device, "autotvm", asked)
-    imported = imports.best(db, device.name, tvm_version)
+    imported = imports.best(db, device.name, tvm_version, every_import)
     if tvm_version is not None:
         versions = {record.tvm_version for record in found} | imports.versions(db, device.name)
         selection.check_version("device", tvm_version, versions, bound=False)

@@ -67,7 +67,9 @@ def _workload(db: Db, job: JobRow, row: WorkloadRow) -> Workload:
     return view
 
 
-def _model(row: models.ModelRow) -> Model:
+def model_of(db: Db, job_id: str) -> Model | None:
+    if not (row := models.find(db, job_id)):
+        return None
     as_json = ("inputs", "more_inputs", "more_checks", "rewritten", "build_settings", "notes")
     parsed = {name: json.loads(getattr(row, name)) for name in as_json}
     parsed["check"] = row.checked and json.loads(row.checked)
@@ -77,28 +79,31 @@ def _model(row: models.ModelRow) -> Model:
 def _waiting_for(db: Db, job: JobRow, rows: list[WorkloadRow], scheduler: Scheduler) -> str | None:
     waiting = [row for row in rows if row.open]
     live, model = scheduler.fleet.live_by_queue(), models.due(db, job.id)
+
+    def absence(target: str | None, queue: str | None, asker: JobRow = job) -> str:
+        """Why no worker takes it. With no queue, it has not been given a device yet."""
+        places = devices.places(db)
+        queues = [queue] if queue else placement.possible_queues(asker, target, places)
+        sickness = next(filter(None, map(scheduler.fleet.waiting_reason, queues)), None)
+        return sickness or placement.waiting_reason(asker, target, places)
+
     if model and model.queue not in live:
-        return placement.waiting_reason(job, model.target or model.asked_target, devices.places(db))
-    if model and (sickness := scheduler.fleet.waiting_reason(model.queue)):
-        return sickness
+        return absence(model.target or model.asked_target, model.queue)
     for row in waiting:
         if row.task_id is None and scheduler.lag_seconds >= MOST_LAG_SECONDS:
             return "the scheduler, which is behind."
         if row.task_id is None:
-            return placement.waiting_reason(job, row.target, devices.places(db))
+            return absence(row.target, None)
         task = tasks.get(db, row.task_id)
         if not live[task.queue]:
-            on_its_device = job._replace(device=task.device)
-            return placement.waiting_reason(on_its_device, task.target, devices.places(db))
-        if sickness := scheduler.fleet.waiting_reason(task.queue):
-            return sickness
+            return absence(task.target, task.queue, job._replace(device=task.device))
     if (waiting or model) and scheduler.queue.error:
         return "Redis, which the server cannot reach. Its log says why."
     return _ITS_TURN if job.state == "queued" else None
 
 
 def job(db: Db, job_id: str, scheduler: Scheduler) -> Job:
-    row, rows, model = jobs.get(db, job_id), workloads.of_job(db, job_id), models.find(db, job_id)
+    row, rows = jobs.get(db, job_id), workloads.of_job(db, job_id)
     if scheduler.database.damage and not row.finished_at:
         raise StoreDamaged(scheduler.database.damage)  # or its user might wait for ever
     return Job(
@@ -106,7 +111,7 @@ def job(db: Db, job_id: str, scheduler: Scheduler) -> Job:
         waiting_for=_waiting_for(db, row, rows, scheduler),
         workloads=[_workload(db, row, workload) for workload in rows],
         remarks=json.loads(row.remarks),
-        model=_model(model) if model else None,
+        model=model_of(db, job_id),
     )
 
 

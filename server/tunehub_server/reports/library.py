@@ -7,16 +7,14 @@ from datetime import datetime
 from pydantic import BaseModel, Field
 
 from tunehub_core.engines import ENGINES
-from tunehub_core.log_reading.report import ImportStatus, RefusedRecord
 from tunehub_core.trials import Candidate
 from tunehub_server.reports.library_search import Described, describe, layer_of, matcher, words_of
-from tunehub_server.store import devices, imports, summaries, unbuilt
+from tunehub_server.store import summaries
 from tunehub_server.store.database import Db
 from tunehub_server.store.record_ids import record_id
 from tunehub_server.store.summaries import LibraryRow
 
 _PAGE = 50
-_REFUSALS_LISTED = 100
 # A log can claim any time.
 _LAST_TIME = 2**32
 
@@ -134,15 +132,3 @@ def search(db: Db, device: str | None, operator: str | None, text: str, offset: 
         logs=list(logs.values()),
         operators=sorted({_operator(it) for it, _ in entries}),
     )
-
-
-def import_status(db: Db, device: str) -> ImportStatus:
-    refused = [
-        RefusedRecord(
-            operator=describe(row.operator, row.key).label,
-            template=row.template,
-            reason=row.refused,
-        )
-        for row in imports.refused(db, devices.named(db, device).name, _REFUSALS_LISTED)
-    ]
-    return ImportStatus(held=unbuilt.count_held(db, device), refused=refused)

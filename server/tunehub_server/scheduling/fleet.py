@@ -6,6 +6,7 @@ import time
 from collections import Counter, deque
 from dataclasses import dataclass, field, replace
 
+from tunehub_core.devices import Device
 from tunehub_core.rounds import Heartbeat, Hello, queue_name
 from tunehub_server.errors import NotFound
 
@@ -70,19 +71,22 @@ class Fleet:
     def is_live(self, worker: RegisteredWorker) -> bool:
         return time.monotonic() - worker.seen < self._lease
 
+    def _well(self) -> list[RegisteredWorker]:
+        return [worker for worker in self.workers() if self.is_live(worker) and not worker.sick]
+
     def live_by_queue(self) -> Counter[str]:
-        return Counter(queue for w in self.workers() if self.is_live(w) for queue in w.queues)
+        """Sick workers do not count, so that new work goes to others."""
+        return Counter(queue for worker in self._well() for queue in worker.queues)
 
     def live_by_device(self) -> Counter[str]:
         return Counter(w.hello.device.name for w in self.workers() if self.is_live(w))
 
-    def import_builders(self) -> dict[str, str]:
+    def autotvm_devices(self) -> dict[str, Device]:
         """The device of each queue on which a worker can build imported records now."""
-        able = [w.hello for w in self.workers() if self.is_live(w) and not w.sick]
         return {
-            queue_name("autotvm", version, hello.device.name): hello.device.name
-            for hello in able
-            if hello.builds_imports and (version := hello.engines.get("autotvm"))
+            queue_name("autotvm", version, worker.hello.device.name): worker.hello.device
+            for worker in self._well()
+            if (version := worker.hello.engines.get("autotvm"))
         }
 
     def waiting_reason(self, queue: str | None) -> str | None:

@@ -21,13 +21,16 @@ from tunehub_core.targets import parse_target
 from tunehub_core.trials import Candidate
 from tunehub_server.errors import Conflict
 from tunehub_server.exports.autotvm import code_flags
-from tunehub_server.store import devices, rounds, tasks, unbuilt
+from tunehub_server.store import tasks, unbuilt
 from tunehub_server.store.database import Db
 from tunehub_server.store.rounds import RoundRow
 
-# After so many rounds have failed or been lost, a record is served as if there were no worker.
+# After so many rounds have failed or been lost, a record is passed over for the next best.
 _MOST_FAILURES = 3
 _ENTRIES_PER_STEP = 50
+_NOT_OURS_TO_BUILD = (
+    "A worker cannot build it: its template is your own, a vendor library's or an earlier TVM's."
+)
 
 
 @dataclass
@@ -38,11 +41,18 @@ class _Build:
     digest: str
 
 
-def _spec(device: Device, entry: unbuilt.Entry, record: unbuilt.Contender) -> ImportRound | None:
-    """None if a worker cannot try it: it is for an earlier TVM alone, or for other hardware."""
+def _no_verdict(cause: str) -> str:
+    return (
+        f"{cause.rstrip('.')}. So it is unchecked, and only `log pull --unchecked` has it. "
+        "Tune the workload, or apply your log in your script."
+    )
+
+
+def _spec(builder: Device, entry: unbuilt.Entry, record: unbuilt.Contender) -> ImportRound | None:
+    """None if no worker can try it."""
     try:
-        key, target = json.loads(entry.key), code_flags(device, parse_target(entry.target))
-        if is_legacy(key) or device.why_not(target):
+        key, target = json.loads(entry.key), code_flags(builder, parse_target(entry.target))
+        if not record.operator or is_legacy(key) or builder.why_not(target):
             return None
         key = original_key(current_key(key, None))
         operator = tasks.OPERATOR.validate_json(record.operator)
@@ -52,29 +62,23 @@ def _spec(device: Device, entry: unbuilt.Entry, record: unbuilt.Contender) -> Im
     return ImportRound(
         id=secrets.token_hex(8),
         kind="import",
-        target=str(device.tuning_target(target)),
+        target=str(builder.tuning_target(target)),
         operator=operator,
         key=key,
         config=config,
     )
 
 
-def _next_build(db: Db, queue: str, device: str, is_idle: bool) -> _Build | None:
-    """A record that is being served meanwhile waits until no job needs the device."""
+def _next_build(db: Db, queue: str, builder: Device, device: str, target: str) -> _Build | None:
     for _ in range(_ENTRIES_PER_STEP):
-        entry = unbuilt.first(db, device, held=True)
-        if not entry and is_idle:
-            entry = unbuilt.first(db, device, held=False)
-        if not entry:
+        if not (entry := unbuilt.first(db, device, target)):
             break
         record = unbuilt.contender(db, entry)
-        if (
-            record
-            and not record.built
-            and (spec := _spec(devices.named(db, device), entry, record))
-        ):
-            row = RoundRow(spec.id, spec.kind, queue, spec.job, None, time.time())
-            return _Build(row, spec, entry, record.digest)
+        if record and not record.built:
+            if spec := _spec(builder, entry, record):
+                row = RoundRow(spec.id, spec.kind, queue, spec.job, None, time.time())
+                return _Build(row, spec, entry, record.digest)
+            unbuilt.give_up(db, entry, _no_verdict(_NOT_OURS_TO_BUILD))
         unbuilt.drop(db, entry)
     return None
 
@@ -90,14 +94,18 @@ class ImportRounds:
     def open_rounds(self) -> list[RoundRow]:
         return [build.row for build in self._open.values()]
 
-    def create(self, db: Db, builders: dict[str, str]) -> list[RoundRow]:
+    def create(self, db: Db, builders: dict[str, Device]) -> list[RoundRow]:
         """`builders` has the device of each queue that has a worker for this."""
-        unbuilt.release_all_but(db, builders.values())
         self._open = {id_: b for id_, b in self._open.items() if b.row.queue in builders}
-        created, busy = [], {round_.queue for round_ in rounds.open_rounds(db)}
-        for queue, device in builders.items():
-            begun = any(build.entry.device == device for build in self._open.values())
-            if not begun and (build := _next_build(db, queue, device, queue not in busy)):
+        created = []
+        for device, target in unbuilt.targets(db, only_held=True) if builders else []:
+            begun = {(build.entry.device, build.entry.target) for build in self._open.values()}
+            busy = {build.row.queue for build in self._open.values()}
+            able = [q for q, b in builders.items() if unbuilt.can_build(b, device, target)]
+            queue = next((queue for queue in able if queue not in busy), None)
+            if not queue or (device, target) in begun:
+                continue
+            if build := _next_build(db, queue, builders[queue], device, target):
                 self._open[build.row.id] = build
                 created.append(build.row)
         return created
@@ -114,8 +122,10 @@ class ImportRounds:
         self._failures[build.entry] += bool(result.error)
         if result.built or result.refusal:
             unbuilt.settle(db, build.entry, build.digest, result.refusal)
-        elif result.permanent or self._failures[build.entry] >= _MOST_FAILURES:
-            unbuilt.drop(db, build.entry)
+        elif result.error and result.permanent:
+            unbuilt.give_up(db, build.entry, _no_verdict(result.error))
+        elif result.error and self._failures[build.entry] >= _MOST_FAILURES:
+            unbuilt.give_up(db, build.entry, _no_verdict(result.error), build.digest)
         else:
             return
         del self._failures[build.entry]

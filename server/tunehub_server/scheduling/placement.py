@@ -4,6 +4,7 @@ import json
 from collections import Counter
 
 from tunehub_core.build_output import default_key
+from tunehub_core.device_choice import distance, thread_gap
 from tunehub_core.devices import board_options, is_for_a_board
 from tunehub_core.errors import InputError
 from tunehub_core.operators import Kernel, TemplateCall
@@ -18,13 +19,24 @@ from tunehub_server.store.jobs import JobRow
 from tunehub_server.store.workloads import NewWorkload, WorkloadRow
 
 
+def _allowed(job: JobRow, places: list[Place]) -> list[Place]:
+    return [p for p in places if p.engine == job.engine and job.device in (None, p.device.name)]
+
+
+def possible_queues(job: JobRow, asked: str | None, places: list[Place]) -> list[str]:
+    target = parse_target(asked) if asked else None
+    return [p.queue for p in _allowed(job, places) if not (target and p.device.why_not(target))]
+
+
 def fitting(
     job: JobRow, target: Target | None, places: list[Place], live: Counter[str]
 ) -> list[Place]:
     """Where work for the target may go, the best first. InputError if the user must choose."""
-    places = [p for p in places if p.engine == job.engine and job.device in (None, p.device.name)]
+    places = _allowed(job, places)
     if target is None:
-        names = sorted({p.device.name for p in [p for p in places if live[p.queue]] or places})
+        devices = [p.device for p in [p for p in places if live[p.queue]] or places]
+        nearest = min((thread_gap(d, job.threads) for d in devices if d.threads), default=0)
+        names = sorted({d.name for d in devices if thread_gap(d, job.threads) <= nearest})
         if len(names) > 1:
             raise InputError(
                 f"Name a target or a device, as there are several: {', '.join(names)}."
@@ -33,11 +45,12 @@ def fitting(
     if job.device and places and (reason := places[0].device.why_not(target)):
         raise InputError(f"{reason}. Choose another device or target.")
 
-    def distance(place: Place) -> tuple[bool, bool]:
-        own = place.device.tuning_target(None)
-        return place.device.tuning_target(target) != own, not live[place.queue]
+    def rank(place: Place) -> tuple[object, ...]:
+        # A build that names its threads will fetch the log of a device that has a worker.
+        is_away = not live[place.queue]
+        return bool(job.threads) and is_away, *distance(place.device, target, job.threads), is_away
 
-    return sorted((place for place in places if not place.device.why_not(target)), key=distance)
+    return sorted((place for place in places if not place.device.why_not(target)), key=rank)
 
 
 def _why_unfit(operator: str, target: str) -> str | None:

@@ -8,6 +8,7 @@ from tunehub_core.errors import InputError
 from tunehub_core.rounds import Grant, Reservation, RoundKind
 from tunehub_core.trials import Candidate
 from tunehub_server.scheduling import budget, layout_rounds, model_rounds, placement
+from tunehub_server.scheduling.isolation import isolated
 from tunehub_server.store import (
     devices,
     jobs,
@@ -19,7 +20,7 @@ from tunehub_server.store import (
     trials,
     workloads,
 )
-from tunehub_server.store.database import Db, isolated
+from tunehub_server.store.database import Db
 from tunehub_server.store.jobs import JobRow
 from tunehub_server.store.rounds import RoundRow
 from tunehub_server.store.tasks import TaskRow

@@ -19,12 +19,23 @@ from tunehub_server.intake.requests import read_request
 from tunehub_server.scheduling import layout_rounds, model_rounds, task_rounds
 from tunehub_server.scheduling.fleet import Fleet
 from tunehub_server.scheduling.import_rounds import ImportRounds
+from tunehub_server.scheduling.isolation import isolated
 from tunehub_server.scheduling.planner import Planner
 from tunehub_server.scheduling.reviews import Reviews
 from tunehub_server.scheduling.round_queue import RoundQueue
-from tunehub_server.store import devices, jobs, model_files, models, rounds, trials, workloads
+from tunehub_server.store import (
+    devices,
+    imports,
+    jobs,
+    model_files,
+    models,
+    rounds,
+    trials,
+    unbuilt,
+    workloads,
+)
 from tunehub_server.store.batches import Batches
-from tunehub_server.store.database import Database, Db, isolated, lacks_room
+from tunehub_server.store.database import Database, Db, lacks_room
 from tunehub_server.store.rounds import RoundRow
 
 logger = logging.getLogger(__name__)
@@ -54,7 +65,7 @@ class Scheduler:
         self, database: Database, fleet: Fleet, queue: RoundQueue, transient: bool, resume: bool
     ) -> None:
         self.database, self.fleet, self.queue = database, fleet, queue
-        self._transient, self._batches = transient, Batches(database)
+        self.transient, self._batches = transient, Batches(database)
         self._reviews, self._ticked_at = Reviews(), time.monotonic()
         self._imports = ImportRounds()
         with database.write() as db:
@@ -62,6 +73,8 @@ class Scheduler:
                 if job.transient and not resume:
                     jobs.cancel(db, job.id)
             model_files.drop_unfinished(db)
+            imports.note_misfits(db)
+            unbuilt.hold_what_can_be_built(db)
         self._sweep()
 
     def _sweep(self) -> None:
@@ -99,7 +112,7 @@ class Scheduler:
         with self._change() as (db, planner):
             if job_id := jobs.repeated(db, idempotency_key, request):
                 return job_id
-            job_id = jobs.create(db, request, remarks, idempotency_key, self._transient)
+            job_id = jobs.create(db, request, remarks, idempotency_key, self.transient)
             workloads.add(db, job_id, found)
             add_guessed(db, job_id, found)
             planner.place(jobs.get(db, job_id), strict=True)
@@ -115,7 +128,7 @@ class Scheduler:
         with self._change() as (db, planner):
             if job_id := jobs.repeated(db, idempotency_key, request):
                 return job_id
-            job_id = jobs.create(db, request, [], idempotency_key, self._transient)
+            job_id = jobs.create(db, request, [], idempotency_key, self.transient)
             models.add(db, job_id, request, upload.size, outline.nodes.total(), shapes)
             upload.keep(db)
             planner.place(jobs.get(db, job_id), strict=True)
@@ -137,6 +150,7 @@ class Scheduler:
     def register(self, hello: work.Hello) -> None:
         with self.database.write() as db:
             devices.register(db, hello)
+            unbuilt.hold_what_can_be_built(db)
         self.fleet.join(hello)
         logger.info("Worker %s has joined with %s", hello.id, hello.device.name)
         with self._change() as (db, planner):
@@ -204,7 +218,7 @@ class Scheduler:
         def change(db: Db) -> tuple[RoundRow | None, list[RoundRow]]:
             if round_id in self._imports:
                 self._imports.finish(db, round_id, result)
-                return None, self._imports.create(db, self.fleet.import_builders())
+                return None, self._imports.create(db, self.fleet.autotvm_devices())
             round_, planner = rounds.get(db, round_id), self._planner(db)
             rounds.end(db, round_id)
             if round_.kind == "layout":
@@ -239,7 +253,7 @@ class Scheduler:
                     _release(db, lost, _WORKERS_LOST)
             self._reviews.check_time_limits(db, planner)
             self._reviews.step(db, planner)
-            to_build = self._imports.create(db, self.fleet.import_builders())
+            to_build = self._imports.create(db, self.fleet.autotvm_devices())
         self._enqueue(to_build)
         due = time.time() - _REQUEUE_SECONDS
         self.queue.ensure([r for r in open_rounds if not r.worker and r.created_at < due])

@@ -40,6 +40,13 @@ def register(db: Db, hello: Hello) -> None:
         db.execute("INSERT OR REPLACE INTO toolchains VALUES (?, ?, ?, ?)", row)
 
 
+def add_published(db: Db, place: Place) -> None:
+    """Its worker is another store's, so it has no time of registering here."""
+    _describe(db, place.device)
+    row = (place.device.name, place.engine, place.tvm_version)
+    db.execute("INSERT OR IGNORE INTO toolchains VALUES (?, ?, ?, 0)", row)
+
+
 def add_from_log(db: Db, name: str, target: Target) -> None:
     """It has no toolchain, so it takes no jobs until a worker registers under its name."""
     is_cpu, architecture = target.kind == "llvm", target.get("mcpu") or target.get("arch")
@@ -61,6 +68,18 @@ def has_had_worker(db: Db, name: str) -> bool:
     return bool(sql.value(db, "SELECT 1 FROM toolchains WHERE device = ?", name))
 
 
+def with_own_worker(db: Db, engine: str | None = None) -> set[str]:
+    """Those whose worker has ever joined this server, with any engine or with the given one."""
+    query = "SELECT device FROM toolchains WHERE registered_at AND engine = COALESCE(?, engine)"
+    return {name for (name,) in db.execute(query, (engine,))}
+
+
+def has_log(db: Db, name: str) -> bool:
+    query = """SELECT EXISTS (SELECT 1 FROM imported WHERE device = ?1)
+        OR EXISTS (SELECT 1 FROM tasks JOIN records ON task_id = id WHERE device = ?1)"""
+    return bool(sql.value(db, query, name))
+
+
 def get(db: Db, name: str) -> Device | None:
     query = "SELECT description FROM devices WHERE name = ? AND NOT removed"
     description = sql.value(db, query, name)
@@ -73,6 +92,12 @@ def known(db: Db, with_removed: bool = False) -> dict[str, Device]:
     return {name: Device.model_validate_json(description) for name, description in rows}
 
 
+def by_age(db: Db) -> dict[str, Device]:
+    """The one that has been known longest first."""
+    rows = db.execute("SELECT name, description FROM devices WHERE NOT removed ORDER BY rowid")
+    return {name: Device.model_validate_json(description) for name, description in rows}
+
+
 def named(db: Db, name: str) -> Device:
     if device := get(db, name):
         return device
@@ -81,9 +106,10 @@ def named(db: Db, name: str) -> Device:
 
 
 def places(db: Db) -> list[Place]:
-    """The most recently registered first."""
+    """By the devices' age, and on each the most recently registered first."""
     devices = known(db)
     rows = db.execute(
-        "SELECT device, engine, tvm_version FROM toolchains ORDER BY registered_at DESC"
+        "SELECT device, engine, tvm_version FROM toolchains JOIN devices ON name = device "
+        "ORDER BY devices.rowid, registered_at DESC"
     )
     return [Place(devices[name], engine, version) for name, engine, version in rows]

@@ -1,7 +1,7 @@
 """Records from users' logs. They are kept apart, as nothing is known of them but their claim."""
 
 import json
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from tunehub_core.competing_keys import operator_if_any
@@ -9,6 +9,7 @@ from tunehub_core.devices import Device
 from tunehub_core.identity import digest
 from tunehub_core.log_reading import ImportReport, LoggedRecord, Unusable, device_named_by
 from tunehub_core.log_reading.report import skip
+from tunehub_core.log_reading.spaces import why_outside_space
 from tunehub_core.targets import Target, parse_target
 from tunehub_core.trials import Candidate
 from tunehub_server.store import devices, sql, unbuilt, withdrawals
@@ -17,6 +18,10 @@ from tunehub_server.store.record_ids import record_id
 from tunehub_server.store.tasks import operator_json
 
 _KIND_IN_NAME = {"llvm", "cuda", "rocm", "opencl"}
+_CANNOT_BE_BUILT = """no_verdict IS NULL AND EXISTS (
+    SELECT 1 FROM unbuilt u WHERE NOT +held
+    AND (u.device, u.template, u.key, u.target) = (i.device, i.template, i.key, i.target)
+)"""
 
 
 class ImportedRow(NamedTuple):
@@ -27,13 +32,14 @@ class ImportedRow(NamedTuple):
     seconds: float
     tvm_version: str
     measured_at: float
+    built: bool
 
 
 class RefusedRow(NamedTuple):
     template: str
     key: str
     operator: str | None
-    refused: str
+    why: str
 
 
 def _check_fit(device: Device, target: Target, has_worker: bool) -> None:
@@ -70,10 +76,11 @@ def _device_for(db: Db, target: Target, given: str | None, own: str | None) -> s
 
 
 class _Import:
-    """Stores records under one device."""
+    """Stores the records for one target under one device."""
 
-    def __init__(self, db: Db, device: str, hold: bool) -> None:
-        self._db, self.device, self.hold = db, device, hold
+    def __init__(self, db: Db, device: str, target: Target) -> None:
+        self._db, self.device = db, device
+        self.hold = unbuilt.is_buildable(db, device, str(target))
         self._withdrawn = withdrawals.reasons(db, device)
 
     def store(self, record: LoggedRecord, key: list[Any], operator: str | None) -> bool:
@@ -89,10 +96,12 @@ class _Import:
         if refused:
             raise Unusable("refused", f"This record was refused before: {refused}")
         changed = self._db.execute(
-            "INSERT INTO imported VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL, 0) "
-            "ON CONFLICT (device, template, key, digest) DO UPDATE SET seconds = excluded.seconds, "
-            "tvm_version = excluded.tvm_version, measured_at = excluded.measured_at "
-            "WHERE excluded.seconds < seconds",
+            "INSERT INTO imported VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL, 0, NULL, ?) "
+            "ON CONFLICT (device, template, key, digest) DO UPDATE SET no_verdict = NULL, "
+            "seconds = MIN(seconds, excluded.seconds), "
+            "tvm_version = IIF(excluded.seconds < seconds, excluded.tvm_version, tvm_version), "
+            "measured_at = IIF(excluded.seconds < seconds, excluded.measured_at, measured_at) "
+            "WHERE excluded.seconds < seconds OR no_verdict NOTNULL",
             (
                 *identity,
                 entry.target,
@@ -101,24 +110,16 @@ class _Import:
                 record.seconds,
                 record.tvm_version,
                 record.measured_at,
+                why_outside_space(key, record.config, record.target) or "",
             ),
         )
-        if changed.rowcount and operator:
+        if changed.rowcount:
             unbuilt.add(self._db, entry, self.hold)
         return changed.rowcount > 0
 
 
-def add(
-    db: Db,
-    records: Iterable[LoggedRecord],
-    device: str | None,
-    report: ImportReport,
-    building: Collection[str],
-) -> None:
-    """`device` is for the records whose target names no model.
-
-    Those for the devices in `building` are held until a worker has built them.
-    """
+def add(db: Db, records: Iterable[LoggedRecord], device: str | None, report: ImportReport) -> None:
+    """`device` is for the records whose target names no model."""
     imports: dict[tuple[Target, str | None], _Import] = {}
     operators: dict[str, str | None] = {}
     for record in records:
@@ -128,17 +129,26 @@ def add(
         try:
             if not (into := imports.get(origin := (record.target, record.device))):
                 name = _device_for(db, record.target, device, record.device)
-                into = imports[origin] = _Import(db, name, name in building)
+                into = imports[origin] = _Import(db, name, record.target)
             stored = [into.store(record, key, operators[text]) for key in record.keys]
         except Unusable as error:
             skip(report, record.line, error)
             continue
         report.records += 1
         report.new += any(stored)
-        report.held += any(stored) and into.hold and operators[text] is not None
+        report.held += any(stored) and into.hold
         report.pulled += record.device is not None
         report.mended += record.mended
         report.devices[into.device] = report.devices.get(into.device, 0) + 1
+
+
+def note_misfits(db: Db) -> None:
+    """For the records that an earlier release imported."""
+    query = "SELECT rowid, key, candidate, target FROM imported WHERE misfit IS NULL"
+    for number, key, candidate, target in db.execute(query).fetchall():
+        config = json.loads(candidate)["config"]
+        misfit = why_outside_space(json.loads(key), config, parse_target(target))
+        sql.update(db, "imported", number, by="rowid", misfit=misfit or "")
 
 
 def versions(db: Db, device: str) -> set[str]:
@@ -146,27 +156,40 @@ def versions(db: Db, device: str) -> set[str]:
     return {version for (version,) in rows}
 
 
-def best(db: Db, device: str, tvm_version: str | None) -> list[ImportedRow]:
-    """The fastest record of each key and target that may be served, the fastest first."""
-    source = """FROM (
-        SELECT key, target, operator, candidate, MIN(seconds) AS seconds, tvm_version, measured_at
+def best(
+    db: Db, device: str, tvm_version: str | None, every_import: bool = False
+) -> list[ImportedRow]:
+    """The fastest record of each key and target that may be served, the fastest first.
+
+    With `every_import`, only those that were refused are passed over.
+    """
+    source = f"""FROM (
+        SELECT key, target, operator, candidate, MIN(seconds) AS seconds, tvm_version, measured_at,
+            built
         FROM imported i WHERE device = ?1 AND tvm_version = COALESCE(?2, tvm_version)
-        AND refused IS NULL AND (built OR NOT ?3 OR NOT EXISTS (
-            SELECT 1 FROM unbuilt u WHERE +held
-            AND (u.device, u.template, u.key, u.target) = (?1, i.template, i.key, i.target)
-        ))
+        AND refused IS NULL AND (?3 OR built OR (misfit = '' AND {_CANNOT_BE_BUILT}))
         GROUP BY template, key, target
     ) ORDER BY seconds, key, target"""
-    return sql.select(db, ImportedRow, source, device, tvm_version, unbuilt.count_held(db, device))
+    return sql.select(db, ImportedRow, source, device, tvm_version, every_import)
 
 
 def refused(db: Db, device: str, limit: int) -> list[RefusedRow]:
-    """The one that was imported last comes first."""
-    source = "FROM imported WHERE device = ? AND refused NOTNULL ORDER BY rowid DESC LIMIT ?"
+    """Those that will not be served, one for each key and reason. The last imported comes first."""
+    source = f"""FROM (
+        SELECT template, key, operator, MAX(rowid) AS place, COALESCE(
+            refused,
+            no_verdict,
+            'No worker here can build it, and ' || misfit || '. Tune the workload again.'
+        ) AS why
+        FROM imported i WHERE device = ? AND (
+            refused NOTNULL OR no_verdict NOTNULL
+            OR (NOT built AND misfit != '' AND {_CANNOT_BE_BUILT})
+        ) GROUP BY key, why
+    ) ORDER BY place DESC LIMIT ?"""
     return sql.select(db, RefusedRow, source, device, limit)
 
 
-def withdraw(db: Db, device: str, row: ImportedRow, reason: str, hold: bool) -> None:
+def withdraw(db: Db, device: str, row: ImportedRow, reason: str) -> None:
     """The row stays, so that importing its log again does not bring it back."""
     entry = unbuilt.Entry(device, json.loads(row.key)[0], row.key, row.target)
     db.execute(
@@ -174,5 +197,4 @@ def withdraw(db: Db, device: str, row: ImportedRow, reason: str, hold: bool) -> 
         "WHERE (device, template, key, target, candidate) = (?, ?, ?, ?, ?)",
         (reason, *entry, row.candidate),
     )
-    if row.operator:
-        unbuilt.add(db, entry, hold)
+    unbuilt.add(db, entry, unbuilt.is_buildable(db, device, row.target))

@@ -44,6 +44,7 @@ class JobRow(NamedTuple):
     name: str | None
     priority: int
     again: bool
+    threads: int | None
 
 
 def find(db: Db, job_id: str) -> JobRow | None:
@@ -89,9 +90,7 @@ def create(
     values = {
         "id": secrets.token_hex(6),
         "state": "queued",
-        **request.model_dump(
-            include={"engine", "device", "trials", "time_limit", "name", "priority", "again"}
-        ),
+        **request.model_dump(include=JobOptions.model_fields.keys() - {"target"}),
         "remarks": json.dumps([remark.model_dump() for remark in remarks]),
         "idempotency_key": idempotency_key,
         "request_digest": _digest(request),
@@ -178,3 +177,14 @@ def cancel(db: Db, job_id: str) -> None:
             _close(db, workload.id, "cancelled", None)
     db.execute("DELETE FROM rounds WHERE job_id = ?", (job_id,))
     _finish(db, job_id, "cancelled")
+
+
+def fail(db: Db, job_id: str, reason: str) -> None:
+    """End it whatever its state. This reads none of its rows, as they may be the cause."""
+    db.execute(
+        "UPDATE workloads SET status = 'failed', reason = ? WHERE job_id = ? AND open",
+        (reason, job_id),
+    )
+    models.update(db, job_id, reason=reason)
+    db.execute("DELETE FROM rounds WHERE job_id = ?", (job_id,))
+    _finish(db, job_id, "failed")

@@ -471,6 +471,19 @@ WHERE operator NOTNULL;
 
 _LESSONS = "CREATE INDEX templates_by_name ON templates (name, task_id)"
 
+# Up to format 14, an imported record was served once a worker had failed to reach a verdict on it,
+# and int8 was checked on seven bits. All of those wait for a worker again.
+_CHECK_IMPORTS = """
+ALTER TABLE jobs ADD COLUMN threads INTEGER;
+ALTER TABLE imported ADD COLUMN no_verdict TEXT;  -- why a worker can neither pass nor refuse it
+ALTER TABLE imported ADD COLUMN misfit TEXT;      -- why it is outside its template's space, or ''
+CREATE INDEX imports_to_fit ON imported (device) WHERE misfit IS NULL;
+UPDATE imported SET built = 0 WHERE key LIKE '%int8"%';
+INSERT OR IGNORE INTO unbuilt
+SELECT DISTINCT device, template, key, target, 1 FROM imported WHERE NOT built AND refused IS NULL;
+CREATE INDEX unbuilt_by_target ON unbuilt (device, target, held)
+"""
+
 MIGRATIONS = [
     _FIRST,
     _CONFIRM_SHAPES_AGAIN,
@@ -486,6 +499,7 @@ MIGRATIONS = [
     _UPKEEP,
     _BUILD_IMPORTS,
     _LESSONS,
+    _CHECK_IMPORTS,
 ]
 
 

@@ -4,7 +4,7 @@ from tunehub_core.errors import InputError
 from tunehub_core.messages import Page
 from tunehub_core.operators import Kernel
 from tunehub_core.publishing import Receipt, VerifiedTask
-from tunehub_core.rounds import Hello, RoundResult
+from tunehub_core.rounds import RoundResult
 from tunehub_core.targets import parse_target
 from tunehub_server.scheduling.planner import Planner
 from tunehub_server.store import devices, layouts, records, tasks, trials, withdrawals
@@ -40,11 +40,9 @@ def verified_tasks(db: Db, name: str, before: int) -> Page[VerifiedTask]:
 
 def _place(db: Db, sent: VerifiedTask) -> Place:
     """What a worker of this server has said of the device stays as it is."""
-    name, engines = sent.device.name, {sent.task.engine: sent.tvm_version}
+    name = sent.device.name
     device = devices.named(db, name) if devices.has_had_worker(db, name) else sent.device
-    place = Place(device, sent.task.engine, sent.tvm_version)
-    if place not in devices.places(db):
-        devices.register(db, Hello(id="published", device=device, engines=engines))
+    devices.add_published(db, place := Place(device, sent.task.engine, sent.tvm_version))
     return place
 
 

@@ -66,7 +66,7 @@ class _Operator:
         best = [copy for copy in self._best if _matches(self._asked, copy)]
         return [copy for copy in best if self._asked.imported in (None, copy.is_imported)]
 
-    def take_out(self, ids: Collection[str], building: Collection[str]) -> None:
+    def take_out(self, ids: Collection[str]) -> None:
         db, reason = self._db, self._asked.reason or _NO_REASON
         for copy in self.copies:
             if copy.record_id not in ids or copy.is_fallback:
@@ -74,7 +74,7 @@ class _Operator:
             place = copy.device, copy.engine, copy.tvm_version, copy.target, copy.operator
             withdrawals.remember(db, Withdrawn(*place, copy.candidate.model_dump_json(), reason))
             if isinstance(copy.source, ImportedRow):
-                imports.withdraw(db, copy.device, copy.source, reason, copy.device in building)
+                imports.withdraw(db, copy.device, copy.source, reason)
             else:
                 rejection = Rejection(candidate=copy.candidate, reason=reason)
                 withdrawals.for_good(db, copy.source.id, rejection)
@@ -130,7 +130,7 @@ def withdraw(scheduler: Scheduler, asked: Withdrawal, really: bool) -> Removal:
                 f"{'; '.join(named)}."
             )
         if really:
-            operator.take_out(ids, scheduler.fleet.import_builders().values())
+            operator.take_out(ids)
     return Removal(
         summary=f"The record of {label}: {'; '.join(named)}. "
         "It leaves the shared log and every job's, and is not used again.",

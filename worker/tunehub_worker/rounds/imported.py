@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tunehub_core.rounds import ImportRound, RoundResult
 from tunehub_engines.protocol import EngineCalls, Program
-from tunehub_worker.processes.children import ChildError, Crashed, Refused, TimedOut
+from tunehub_worker.processes.children import ChildError, Crashed, Refused
 from tunehub_worker.processes.engine import PATIENT_SECONDS
 from tunehub_worker.runner import Runner
 
@@ -36,7 +36,7 @@ def _verdict(spec: ImportRound, runner: Runner, folder: Path) -> RoundResult:
             program = _build(spec, runner, folder / "first.so", with_record=True)
         except Crashed:  # the first death may have been someone else's doing
             program = _build(spec, runner, folder / "second.so", with_record=True)
-    except (Refused, TimedOut):
+    except Refused:
         raise
     except ChildError as error:
         runner.prove_after(error)
@@ -45,8 +45,6 @@ def _verdict(spec: ImportRound, runner: Runner, folder: Path) -> RoundResult:
         return _refusal("TVM fails to build it", error)
     try:
         runner.check(program, PATIENT_SECONDS)
-    except TimedOut:
-        raise
     except ChildError as error:
         return _refusal("It fails on the device", error)
     return RoundResult(built=True)

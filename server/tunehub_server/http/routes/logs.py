@@ -1,13 +1,14 @@
 """Downloading and importing logs."""
 
+import asyncio
 from collections.abc import Iterator
 from itertools import islice
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
-from fastapi import APIRouter, Header, Query, Request, Response
+from fastapi import APIRouter, Header, Query, Response
 from fastapi.responses import JSONResponse, PlainTextResponse, StreamingResponse
 
-from tunehub_core.device_choice import choose_device
+from tunehub_core import limits
 from tunehub_core.devices import DeviceName
 from tunehub_core.engines import ENGINES
 from tunehub_core.errors import InputError
@@ -15,18 +16,21 @@ from tunehub_core.log_reading import ImportReport, read_log
 from tunehub_core.log_reading.report import ImportStatus
 from tunehub_core.targets import parse_target
 from tunehub_core.trials import DEFAULT_ENGINE, Engine
+from tunehub_server.errors import Conflict
 from tunehub_server.exports import autotvm, selection
 from tunehub_server.exports.by_engine import EXPORTS, Output
-from tunehub_server.http.downloads import ZIP, Tags, download
+from tunehub_server.exports.device_choice import choose_device
+from tunehub_server.http.downloads import ZIP, SharedDownloads, download
 from tunehub_server.http.problems import documented
 from tunehub_server.http.routes.dependencies import RawBody, TheScheduler
-from tunehub_server.reports.fleet import device_list
-from tunehub_server.reports.library import import_status
+from tunehub_server.reports.imports import import_status
+from tunehub_server.reports.jobs import model_of
+from tunehub_server.scheduling.scheduler import Scheduler
 from tunehub_server.store import imports, jobs, revisions
 
 router = APIRouter(prefix="/v1", tags=["logs"], default_response_class=PlainTextResponse)
 
-_TAGS = Tags()
+_DOWNLOADS = SharedDownloads()
 _LINES_PER_CHUNK = 500
 _LOG_BODY = {"content": {"text/plain": {"schema": {"type": "string"}}}}
 _TvmVersion = Annotated[
@@ -52,6 +56,8 @@ def get_job_log(
     with scheduler.database.read() as db:
         engine = jobs.get(db, job_id).engine
         placed = selection.job_workloads(db, job_id, target, tvm_version)
+        if trials == "best" and (model := model_of(db, job_id)) and model.is_wrong:
+            raise Conflict(f"The job has no log, as its model failed its check. {model.reason}")
         if trials == "best":
             return download(EXPORTS[engine].of_job(db, placed, withdrawn))
     if ENGINES[engine].output == "database":
@@ -66,18 +72,61 @@ def get_job_log(
     return StreamingResponse(chunks(), media_type="text/plain")
 
 
-@router.get("/logs")
-def get_target_log(scheduler: TheScheduler, target: str) -> Response:
-    """The shared AutoTVM log of the device that runs a target. It is empty if none does."""
+class _Asked(NamedTuple):
+    """Which shared log, and in which form."""
+
+    device: str
+    target: str | None
+    engine: Engine = DEFAULT_ENGINE
+    tvm_version: str | None = None
+    origin: bool = False
+    unchecked: bool = False
+
+
+async def _shared_log(scheduler: Scheduler, asked: _Asked, if_none_match: str | None) -> Response:
+    def make() -> Output:
+        which = asked.device, asked.target, asked.tvm_version
+        with scheduler.database.read() as db:
+            if ENGINES[asked.engine].output == "database":
+                return EXPORTS[asked.engine].of_device(db, *which)
+            log = autotvm.of_device(db, *which, every_import=asked.unchecked)
+        return autotvm.with_device(log, asked.device) if asked.origin else log
+
     with scheduler.database.read() as db:
-        device = choose_device(device_list(db, scheduler.fleet), parse_target(target))
-        return download(autotvm.of_device(db, device, target, None) if device else "")
+        revision = revisions.of_log(db, asked.device)
+    return await _DOWNLOADS.answer((asked, revision), make, if_none_match)
+
+
+@router.get("/logs")
+async def get_target_log(
+    scheduler: TheScheduler,
+    target: str,
+    threads: Annotated[
+        int | None, Query(ge=1, le=limits.THREADS, description="Those that the program will use.")
+    ] = None,
+    if_none_match: Annotated[str | None, Header()] = None,
+) -> Response:
+    """The shared AutoTVM log of the device that suits a target best. It is empty if none runs it.
+
+    The header `TuneHub-Device` names the device.
+    """
+
+    def choose() -> str | None:
+        # A private server's worker is whichever some command needs at the moment.
+        live = {} if scheduler.transient else scheduler.fleet.live_by_device()
+        with scheduler.database.read() as db:
+            return choose_device(db, parse_target(target), threads, live)
+
+    if not (device := await asyncio.to_thread(choose)):
+        return download("")
+    response = await _shared_log(scheduler, _Asked(device, target), if_none_match)
+    response.headers["TuneHub-Device"] = device
+    return response
 
 
 @router.get("/logs/{device}", responses={304: {"description": "Not modified"}, **_DOWNLOAD})
-def get_device_log(
+async def get_device_log(
     scheduler: TheScheduler,
-    request: Request,
     device: str,
     target: Annotated[str | None, Query(description="Only records tuned for this target.")] = None,
     engine: Engine = DEFAULT_ENGINE,
@@ -85,20 +134,18 @@ def get_device_log(
     origin: Annotated[
         bool, Query(description="Name the device in each line of a log, for importing it.")
     ] = False,
+    unchecked: Annotated[
+        bool,
+        Query(description="Add the imported records that no worker has passed."),
+    ] = False,
     if_none_match: Annotated[str | None, Header()] = None,
 ) -> Response:
     """The shared log: the best record of every workload on a device.
 
     For `metaschedule` it is a zipped database.
     """
-
-    def make() -> Output:
-        output = EXPORTS[engine].of_device(db, device, target, tvm_version)
-        return autotvm.with_device(output, device) if origin and isinstance(output, str) else output
-
-    with scheduler.database.read() as db:
-        version = (device, request.url.query, revisions.of_log(db, device))
-        return _TAGS.answer(version, make, if_none_match)
+    asked = _Asked(device, target, engine, tvm_version, origin, unchecked)
+    return await _shared_log(scheduler, asked, if_none_match)
 
 
 @router.post(
@@ -123,7 +170,7 @@ def import_log(
     # Workers wait while we write, so each batch is read first and then written by itself.
     while batch := list(islice(records, _LINES_PER_CHUNK)):
         with scheduler.database.write() as db:
-            imports.add(db, batch, device, report, scheduler.fleet.import_builders().values())
+            imports.add(db, batch, device, report)
     return report
 
 
@@ -131,4 +178,4 @@ def import_log(
 def get_import_status(scheduler: TheScheduler, device: str) -> ImportStatus:
     """Which imported records are not served: yet, or for good."""
     with scheduler.database.read() as db:
-        return import_status(db, device)
+        return import_status(db, device, scheduler.fleet)

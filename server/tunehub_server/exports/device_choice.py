@@ -1,0 +1,34 @@
+"""Chooses the device whose shared log a build is to use."""
+
+from collections.abc import Collection
+
+from tunehub_core.device_choice import distance
+from tunehub_core.devices import Device
+from tunehub_core.log_reading.naming import device_named_by, model_of
+from tunehub_core.targets import Target, parse_target
+from tunehub_server.store import devices, summaries
+from tunehub_server.store.database import Db
+
+
+def choose_device(db: Db, target: Target, threads: int | None, live: Collection[str]) -> str | None:
+    """None if no device runs the target. Of equal ones, the one that was here first.
+
+    Devices in `live` come first, as what falls back is tuned there.
+    """
+    known = devices.by_age(db)
+    if model_of(target) and (named := device_named_by(target)) in known:
+        return named
+    records, worked = summaries.records_by_device(db), devices.with_own_worker(db)
+
+    def rank(device: Device) -> tuple[object, ...]:
+        is_live = device.name in live
+        is_tuned = is_live or device.name in records
+        is_ours = is_tuned and device.name in worked
+        return not is_live, not is_tuned, not is_ours, *distance(device, target, threads)
+
+    # A device that is known by a -model alone may be anyone's, unless the target names it.
+    fitting = [d for d in known.values() if not d.why_not(target)]
+    fitting = [d for d in fitting if not model_of(parse_target(d.target))]
+    # One with nothing at all, such as the one whose worker only checked an import, comes last.
+    useful = [d for d in fitting if d.name in live or devices.has_log(db, d.name)]
+    return min(useful or fitting, key=rank).name if fitting else None
