@@ -231,7 +231,6 @@ def test_old_jobs_go_and_what_others_need_of_them_stays(hub):
 
 def test_an_import_is_served_unbuilt_once_its_rounds_have_failed_or_its_worker_has_left(hub):
     worker = ScriptedWorker(hub, "llvm-builder")
-    worker.post("/workers", **worker.hello, builds_imports=True)
 
     def served():
         return len(entries(hub.client.device_log("llvm-builder")))

@@ -164,21 +164,6 @@ class Database:
             self._writer.close()
 
 
-@contextlib.contextmanager
-def isolated(db: Db, job_id: str) -> Iterator[None]:
-    """Keeps a fault in one job from undoing a transaction that serves many, and logs it."""
-    db.execute("SAVEPOINT isolated")
-    try:
-        yield
-    except Exception as error:
-        if isinstance(error, sqlite3.OperationalError) or _is_damage(error):
-            # The store itself has failed, as on a full disk, and may have rolled everything back.
-            raise
-        db.execute("ROLLBACK TO isolated")
-        logger.exception("Scheduling failed for this job. Others go on.", extra={"job": job_id})
-    db.execute("RELEASE isolated")
-
-
 def _check(source: Path) -> None:
     """Copying does not notice all damage, and a damaged copy must not pass for a backup."""
     try:
