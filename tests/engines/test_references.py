@@ -4,11 +4,13 @@ import json
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from tests.engines.gpu_runner import WORKER
 from tunehub_core.layers import parse_layer
 from tunehub_core.operators import REGISTRY
+from tunehub_engines import reference
 
 LAYERS = [
     "conv2d_transpose:2x4x5x6,4x6x4x3,stride=2x3,padding=1x0x2x1,output_padding=1x2",
@@ -24,12 +26,22 @@ LAYERS = [
     "conv2d:2x6x11x9,4x3x3x2,stride=2x1,padding=1x0x2x1,dilation=1x2,groups=2",
     "dense:4x64,8x64,dtype=int8,out_dtype=int8",
     "batch_matmul:2x3x8,2x5x8",
+    "conv2d:1x4x5x5,4x4x3x3,dtype=int32",
+    "dense:4x64,8x64,dtype=int16",
 ]
 # Relay cannot build these for x86.
 RELAX_ONLY = [
     "conv2d_transpose:1x4x5x6,4x4x3x2,stride=2x1,dilation=2x3,output_padding=1x0",
     "conv3d:1x5x6x7x4,2x3x2x2x6,groups=2,dilation=1x2x1,layout=NDHWC",
 ]
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int16", "int32"])
+def test_integers_are_checked_on_their_whole_range(dtype):
+    inputs = reference.random_inputs(parse_layer(f"dense:8x16,8x16,dtype={dtype}").model_dump())
+
+    for factor in inputs["data"], inputs["weight"]:
+        assert (factor.min(), factor.max()) == (np.iinfo(dtype).min, np.iinfo(dtype).max)
 
 
 @pytest.mark.parametrize(

@@ -50,7 +50,7 @@ def test_the_options_of_conv2d(service, engine):
         "conv2d:1x8x12x12,8x8x3x3,dilation=2,padding=2",
         "conv2d:1x8x9x9,12x4x3x3,groups=2",
         "conv2d:1x8x6x6,8x8x1x1,dtype=float16",
-        "conv2d:1x16x8x8,16x16x3x3,dtype=int8",
+        "conv2d:1x16x8x8,16x16x3x3,dtype=int16",
         "dense:4x16,8x16,dtype=float64",
         *(["conv2d:1x6x6x4,3x3x4x8,layout=NHWC"] if engine == "metaschedule" else []),
         trials=2,

@@ -1,4 +1,4 @@
-"""What each operator must compute, in NumPy and in float64. No TVM template is involved."""
+"""What each operator must compute, in NumPy and in 64 bits. No TVM template is involved."""
 
 from __future__ import annotations
 
@@ -20,19 +20,23 @@ _PIECE = 2**18
 
 def clip_range(dtype: str) -> tuple[int, int]:
     limits = np.iinfo(dtype)
-    return max(limits.min + 1, -(2**30)), min(limits.max - 1, 2**30)
+    return limits.min + 1, limits.max - 1
 
 
 def random_values(random: np.random.Generator, shape: tuple[int, ...], dtype: str) -> Array:
-    if np.issubdtype(np.dtype(dtype), np.floating):
+    """Integers span their type. A quarter are at its two ends, where a narrow sum overflows."""
+    if "int" not in dtype:
         return (random.random(shape, np.float32) * 2 - 1).astype(dtype)
-    # Seven bits: x86's int8 instructions saturate the sum of two products of full bytes.
-    return random.integers(-64 if dtype.startswith("int") else 0, 64, shape).astype(dtype)
+    limits = np.iinfo(dtype)
+    values = random.integers(limits.min, limits.max, shape, limits.dtype, endpoint=True)
+    eighth = random.integers(0, 8, shape, np.uint8)
+    values[eighth == 0], values[eighth == 1] = limits.min, limits.max
+    return values
 
 
 def harmless_values(random: np.random.Generator, shape: tuple[int, ...], dtype: str) -> Array:
     """For a tensor whose role is unknown. Wide integers may be indices, so they are 0 or 1."""
-    if "float" in dtype or dtype.endswith("int8"):
+    if "float" in dtype or dtype.endswith(("int8", "int16")):
         return np.asarray(random_values(random, shape, dtype))
     return np.asarray(random.integers(0, 2, shape).astype(dtype))
 
@@ -47,17 +51,18 @@ def random_inputs(operator: Json) -> dict[str, Array]:
     weight = random_values(random, operator["weight"], operator["weight_dtype"])
     if "float" in operator["dtype"]:
         weight *= 3 / math.sqrt(terms(operator))  # so that outputs are about 1, whatever the size
-    return {
-        "data": random_values(random, operator["input"], operator["dtype"]),
-        "weight": weight,
-        "bias": random_values(random, (forms_of(operator).units,), operator["out_dtype"]),
-    }
+    data = random_values(random, operator["input"], operator["dtype"])
+    # Of the data's size, so that it does not drown the sums or make them overflow.
+    bias = random_values(random, (forms_of(operator).units,), operator["dtype"])
+    return {"data": data, "weight": weight, "bias": bias.astype(operator["out_dtype"])}
 
 
 def expected_output(operator: Json, inputs: dict[str, Array]) -> Array:
     """The operator, then the bias and the activation. With no "bias", the operator alone."""
     forms, dtype, fused = forms_of(operator), operator["out_dtype"], "bias" in inputs
-    out = forms.numpy(inputs["data"].astype("float64"), inputs["weight"].astype("float64"))
+    # float64 is the faster, and exact for factors of up to 16 bits.
+    wide = "int64" if "int32" in (operator["dtype"], operator["weight_dtype"]) else "float64"
+    out = forms.numpy(inputs["data"].astype(wide), inputs["weight"].astype(wide))
     if fused:
         out += inputs["bias"].reshape(-1, *[1] * (out.ndim - 1 - forms.channel_axis))
     if "float" in dtype:

@@ -9,7 +9,7 @@ import tvm
 from tvm import autotvm, relay
 from tvm.autotvm.task.space import ConfigEntity, FallbackConfigEntity
 
-from tunehub_engines.autotvm import functions, templates
+from tunehub_engines.autotvm import functions, saturation, templates
 from tunehub_engines.protocol import Json, Refusal, cause_of
 
 _MOST_NOTE_CHARACTERS = 2000
@@ -45,7 +45,8 @@ def _describe(workload: Any, target: Any) -> Json:
     key = json.loads(json.dumps(workload))
     fallback = FallbackConfigEntity()
     with target, autotvm.task.ApplyConfig(fallback):
-        templates.instantiate(key)
+        schedule, _ = templates.instantiate(key)
+    saturation.require_exact(key[0], schedule, target)
     task = autotvm.task.create(workload[0], workload[1:], target)
     knobs = []
     for name, space in task.config_space.space_map.items():
@@ -69,8 +70,15 @@ def _describe(workload: Any, target: Any) -> Json:
 
 def _ask_relay(operator: Json, target: Any) -> tuple[list[Any], Any]:
     passes = tvm.transform.PassContext(opt_level=3, disabled_pass=_NEEDLESS_PASSES)
-    with templates.Watch() as watch, passes:
-        relay.vm.VMCompiler().lower(functions.bare(operator), target=target)
+    watch = templates.Watch()
+    try:
+        with watch, passes:
+            relay.vm.VMCompiler().lower(functions.bare(operator), target=target)
+    except tvm.TVMError:
+        # Before AVX2 the fallback of a saturating template does not even build. Name the cause.
+        if watch.used:
+            _describe(watch.used[0][0], target)
+        raise
     # A record for the original covers the rewritten workload. Where Relay rewrites a layout and
     # hands nothing on, as for x86's int8 dense, the rewritten one needs the record.
     used = [workload for workload, _ in watch.used if workload not in watch.rewritten]

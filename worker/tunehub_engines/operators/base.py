@@ -33,7 +33,7 @@ class Product(ABC):
 
     @abstractmethod
     def numpy(self, data: Array, weight: Array) -> Array:
-        """The reference. It takes and gives float64, and shares no code with any template."""
+        """The reference. It computes in its inputs' type, and shares no code with any template."""
 
     @abstractmethod
     def relay(self, data: Any, weight: Any) -> Any: ...

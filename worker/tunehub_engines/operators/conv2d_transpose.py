@@ -46,7 +46,7 @@ class Conv2dTranspose(Convolution):
         (batch, _, rows, columns), (_, filters, height, width) = data.shape, weight.shape
         tall = (rows - 1) * down + (height - 1) * gap_y + 1 + extra_y
         wide = (columns - 1) * across + (width - 1) * gap_x + 1 + extra_x
-        out = np.zeros((batch, self.units, tall, wide))
+        out = np.zeros((batch, self.units, tall, wide), data.dtype)
         for y, x in np.ndindex(height, width):
             taps = np.ascontiguousarray(weight[:, :, y, x]).reshape(groups, -1, filters)
             added = taps.swapaxes(1, 2) @ data.reshape(batch, groups, -1, rows * columns)

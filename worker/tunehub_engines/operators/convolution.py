@@ -61,7 +61,7 @@ class Convolution(Product):
         batch, (filters, channels, *kernel) = len(data), weight.shape
         starts = [n - (k - 1) * gap for n, k, gap in zip(data.shape[2:], kernel, dilation)]
         sizes = [math.ceil(count / step) for count, step in zip(starts, stride)]
-        out = np.zeros((batch, groups, filters // groups, math.prod(sizes)))
+        out = np.zeros((batch, groups, filters // groups, math.prod(sizes)), data.dtype)
         for place in np.ndindex(*kernel):
             window = [
                 slice(at * gap, at * gap + count, step)
