@@ -162,8 +162,9 @@ def test_a_models_operators_show_their_own_budgets_and_a_cancelled_one_is_unchec
             "agrees with ONNX Runtime, to 0.00002",
         ),
         (
-            {"matches_onnxruntime": False, "onnxruntime_note": "Node 7."},
-            "differs from ONNX Runtime. Node 7.",
+            {"matches_onnxruntime": False, "by_exact_reference": True, "onnxruntime_note": "No 7."},
+            "differs from an exact reference (ONNX Runtime, with products that cannot saturate). "
+            "No 7.",
         ),
     ],
     ids=["agrees", "differs"],

@@ -8,11 +8,13 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.marks import slow
 from tunehub import RequestError, _models
 from tunehub._cli.report import _against_onnxruntime
 from tunehub_core.messages import ModelCheck
 
 EXPORTED = Path(__file__).parents[1] / "data/models"
+AVX2 = "llvm -mcpu=core-avx2"
 
 
 @pytest.fixture(scope="module")
@@ -83,17 +85,40 @@ def test_dynamic_int8_is_tuned_and_says_where_that_is_as_float32(hub):
     assert ("tuned as float32" in printed) == as_floats
 
 
+@pytest.mark.parametrize(
+    "name", ["per-column-zero-point", *slow("conv-integer", "dynamic-quantized-matmul")]
+)
+def test_a_quantized_model_is_exact_on_avx2(hub, name):
+    job, printed, lines = tune(hub, name, "--target", AVX2, "-o", "avx2.log")
+
+    assert_sound(job)
+    assert "agrees with an exact reference" in printed
+    assert "onnx.load('avx2.onnx')" in lines
+    assert job.model.check.onnxruntime_difference <= 1e-6 * job.model.check.max_output
+
+
+def test_a_layer_that_saturates_fails_at_once_and_the_advice_works(hub):
+    layer = "conv2d:1x16x8x8,16x16x1x1,dtype="
+    job = hub.tune(f"{layer}uint8,weight_dtype=int8", f"{layer}int16", target=AVX2, trials=1)
+
+    refused, widened = job.workloads
+    assert (refused.status, refused.trials) == ("failed", 0)
+    assert "saturates. Cast both factors to int16" in refused.reason
+    assert "reference" in widened.checks
+
+
 @pytest.mark.parametrize(("name", "tolerance"), [("bilinear", 1e-5), ("int8_operator", 2e-2)])
 @pytest.mark.slow
 def test_the_printed_lines_have_what_llvm_needs(hub, assert_builds, name, tolerance):
-    job, _, lines = tune(hub, name, "-o", "llvm.log")
+    job, _, lines = tune(hub, name, "-o", f"llvm-{name}.log")
 
     assert_sound(job)
     assert ("tir.disable_cse_tir" in lines) == (name == "bilinear")
     assert_builds(name, lines, tolerance)
-    assert not (hub.folder / "llvm.onnx").exists()
-    with pytest.raises(RequestError, match="no rewritten model"):
-        hub.client.job_model(job.id, hub.folder / "llvm.onnx")
+    if name == "bilinear":  # Whether the other is rewritten depends on the processor.
+        assert not (hub.folder / "llvm-bilinear.onnx").exists()
+        with pytest.raises(RequestError, match="no rewritten model"):
+            hub.client.job_model(job.id, hub.folder / "llvm-bilinear.onnx")
 
 
 @pytest.mark.slow
@@ -168,7 +193,7 @@ def test_without_onnx_runtime_nothing_is_claimed(toolchain):
     code = (
         "import json, sys; sys.modules['onnxruntime'] = None;"
         "from tunehub_engines.onnx_runtime import agreement;"
-        "print(json.dumps(agreement(sys.argv[1], [], [], 0, None)))"
+        "print(json.dumps(agreement(sys.argv[1], [], [], False, None)))"
     )
     env = toolchain().environment() | {"PYTHONPATH": str(Path(__file__).parents[2] / "worker")}
     command = [toolchain().python, "-c", code, EXPORTED / "conv1d.onnx"]

@@ -102,13 +102,6 @@ CASES = {
     "a local function": local_function(),
     "uint8 by int8": integer_product("uint8", "int8"),
     "uint8 by int8 for each column": integer_product("uint8", "int8", [16]),
-    "in floats, MatMulInteger": integer_product("uint8", "int8", [16]),
-    "in floats, ConvInteger": one(
-        "ConvInteger",
-        *(whole("uint8", 3, 4, 3, 3), whole("uint8"), whole("uint8")),
-        x=whole("uint8", *SHAPE),
-        pads=[1] * 4,
-    ),
     "as it is, one axis": one("ReduceMean", ints(-1)),
     "as it is, an even Split": one("Split", outputs=2, num_outputs=2, axis=1),
     "as it is, Gelu": one("Gelu"),
@@ -140,6 +133,6 @@ for name in sys.argv[1:] or CASES:
     model, x = CASES[name]
     expected = in_onnxruntime(model, x)
     known = {*frontend._get_convert_map(model.opset_import[0].version), "Constant"}
-    changed = onnx_rewriting.rewrite(model, known, int8_works="in floats" not in name)
+    changed = onnx_rewriting.rewrite(model, known, in_floats=lambda *_: False)
     verdicts = [verdict(run, model, x, expected) for run in (in_onnxruntime, in_tvm)]
     print(json.dumps([name, bool(changed), verdicts]))

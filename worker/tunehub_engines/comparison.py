@@ -12,7 +12,8 @@ from tunehub_engines.reference import Array
 # Of an output's largest value. Sums in another order differ by this much after many layers.
 _TOLERANCE, _HALF_PRECISION_TOLERANCE = 1e-3, 5e-2
 # A value that is rounded to its neighbouring byte moves all that follows. On a quantized MiniLM,
-# ONNX Runtime differs by 3% from itself with other optimisations.
+# ONNX Runtime differs by 3% from itself with other optimisations. That much can hide an error, so
+# `onnx_runtime` also compares such a model from each rounding to the next.
 _QUANTIZED_TOLERANCE = 0.1
 _QUANTIZED_TYPES = ("int8", "uint8", "int32")
 

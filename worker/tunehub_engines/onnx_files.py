@@ -104,8 +104,15 @@ def check_operators(
         )
 
 
+def rounds(node: Any) -> bool:
+    """Whether the node rounds its result to whole steps of a scale."""
+    if node.op_type == "QGemm":
+        return any(node.input[7:])
+    return bool(node.op_type.endswith("QuantizeLinear") or node.op_type.startswith("QLinear"))
+
+
 def is_quantized(model: Any) -> bool:
-    return any(node.op_type.endswith("QuantizeLinear") for node in model.graph.node)
+    return any(map(rounds, model.graph.node))
 
 
 def dequantized_note(model: Any) -> list[str]:
@@ -118,5 +125,5 @@ def dequantized_note(model: Any) -> list[str]:
     return [
         f"The model is quantized, but TVM computes {count} of its operators in float32 after "
         "DequantizeLinear, so they are tuned as float32. For int8 kernels, quantize it with "
-        "QuantFormat.QOperator and use the engine autotvm."
+        "QuantFormat.QOperator and use the engine autotvm. On x86 they need AVX-512 VNNI."
     ]

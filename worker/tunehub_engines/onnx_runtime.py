@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from typing import Any, Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Callable, Dict, Sequence
 
 import numpy as np
 
@@ -11,15 +12,22 @@ from tunehub_engines import comparison, onnx_files
 from tunehub_engines.protocol import Json, cause_of
 from tunehub_engines.reference import Array
 
-RunInTvm = Callable[[Any], Sequence[Array]]
-"""Builds an ONNX model untuned, and runs it on the check's inputs."""
+RunInTvm = Callable[[Any, Dict[str, Array]], Sequence[Array]]
+"""Builds an ONNX model with the log, and runs it on the check's inputs and these further ones."""
 
 _RANDOM = ("Random", "Bernoulli", "Multinomial")
 _FATAL_ONLY = 4
 _CAUSE_CHARACTERS = 300
 
 
-def _run(model: Any, inputs: Sequence[Array]) -> list[Array]:
+def _set_outputs(model: Any, tensors: Sequence[str]) -> None:
+    del model.graph.output[:]
+    for tensor in tensors:
+        model.graph.output.add().name = tensor
+
+
+def _run(model: Any, inputs: Sequence[Array], tensors: Sequence[str] = ()) -> list[Array]:
+    """The model's outputs, or else these tensors."""
     # Its official builds report to their maker unless this is set before they are loaded.
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime  # type: ignore[import-not-found]
@@ -28,6 +36,8 @@ def _run(model: Any, inputs: Sequence[Array]) -> list[Array]:
     options.intra_op_num_threads, options.log_severity_level = 1, _FATAL_ONLY
     # So that each node is computed as it is written, and every tensor is there to be compared.
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    if tensors:
+        _set_outputs(model, tensors)
     session = onnxruntime.InferenceSession(
         model.SerializeToString(), options, ["CPUExecutionProvider"]
     )
@@ -54,51 +64,105 @@ def _computing_nodes(graph: Any) -> list[Any]:
     return found
 
 
-def _first_difference(model: Any, inputs: Sequence[Array], tolerance: float, run: RunInTvm) -> str:
-    """Makes each node's result an output, so that one more build shows them all."""
-    nodes = [(n.op_type, n.name, n.output[0]) for n in _computing_nodes(model.graph)]
-    del model.graph.output[:]
-    for _, _, tensor in nodes:
-        model.graph.output.add().name = tensor
-    try:
-        pairs = zip(_run(model, inputs), run(model))
-    except Exception as error:
-        return f"The first node that differs was not found: {_cause(error)}"
-    for (kind, name, tensor), (expected, found) in zip(nodes, pairs):
-        figures = _compare([expected], [found], tolerance)
-        if not figures or not figures["same_output"]:
-            how = (
-                f"by up to {figures['max_difference']:.3g}, in values up to "
-                f"{figures['max_output']:.3g}"
-                if figures
-                else f"with shape {list(found.shape)} for {list(expected.shape)}"
-            )
-            return f"The first node that differs is {kind[:60]} {(name or tensor)[:200]!r}, {how}."
-    return "No node differs when each is built untuned and by itself."
+def _how(expected: Array, found: Array, tolerance: float, steps: int = 0) -> str | None:
+    """How they differ, or None if they agree. Whole numbers may be so many `steps` apart."""
+    if not (figures := _compare([expected], [found], tolerance)):
+        return f"with shape {list(found.shape)} for {list(expected.shape)}"
+    gap, largest = figures["max_difference"], figures["max_output"]
+    if figures["same_output"] or (expected.dtype.kind in "iu" and gap <= steps):
+        return None
+    return f"by up to {gap:.3g}, in values up to {largest:.3g}"
+
+
+def _steps(node: Any) -> int:
+    """A value can be rounded to its neighbour, and so can a zero point that is worked out."""
+    return 2 if node.op_type == "DynamicQuantizeLinear" else int(onnx_files.rounds(node))
 
 
 def _cause(error: Exception) -> str:
     return f"{cause_of(error)[:_CAUSE_CHARACTERS].rstrip('.')}."
 
 
+@dataclass
+class _NodeByNode:
+    """Makes nodes' results outputs, so that one more build shows them all.
+
+    After each rounding TVM goes on from the reference's values. A value that was rounded the other
+    way then moves nothing else, and a quantized model needs no more tolerance than any other.
+    """
+
+    model: Any
+    exact: Any
+    inputs: Sequence[Array]
+    tolerance: float
+    run: RunInTvm
+
+    def first_difference(self, every_node: bool) -> str | None:
+        """Or else among the roundings, the sums of bytes and the model's outputs."""
+        from tunehub_engines import onnx_quantization
+
+        last = {value.name for value in self.model.graph.output}
+        nodes = {
+            tensor: node
+            for node in _computing_nodes(self.model.graph)
+            for tensor in node.output
+            if tensor in last
+            or onnx_files.rounds(node)
+            or (tensor == node.output[0] and (every_node or node.op_type.endswith("Integer")))
+        }
+        expected = dict(zip(nodes, _run(self.exact, self.inputs, list(nodes))))
+        rounded = {name: expected[name] for name in nodes if onnx_files.rounds(nodes[name])}
+        variant, further = onnx_quantization.cut(self.model, rounded)
+        _set_outputs(variant, list(nodes))
+        for (tensor, node), found in zip(nodes.items(), self.run(variant, further)):
+            if how := _how(expected[tensor], found, self.tolerance, _steps(node)):
+                name = f"{node.op_type[:60]} {(node.name or tensor)[:200]!r}"
+                return f"The first node that differs is {name}, {how}."
+        return None
+
+    def explanation(self) -> str:
+        try:
+            return self.first_difference(every_node=True) or "No node differs when built by itself."
+        except Exception as error:
+            return f"The first node that differs was not found: {_cause(error)}"
+
+
 def agreement(
-    path: str, inputs: Sequence[Array], outputs: Sequence[Array], tolerance: float, run: RunInTvm
+    path: str, inputs: Sequence[Array], outputs: Sequence[Array], half: bool, run: RunInTvm
 ) -> Json:
-    """The fields of a `ModelCheck` that say whether TVM's outputs are the model's."""
+    """The fields of a `ModelCheck` that say whether TVM's outputs are the model's.
+
+    `half` says whether the model computes in 16-bit floats.
+    """
     model = onnx_files.parse(path)
+    from tunehub_engines import onnx_quantization  # it needs onnx, as `parse` has said
+
     if any(node.op_type.startswith(_RANDOM) for node in model.graph.node):
         return {"onnxruntime_note": "The model draws random numbers."}
+    model = onnx_quantization.in_one_graph(model)
+    quantized = onnx_files.is_quantized(model)
+    # Not only after a disagreement: where both saturate, ONNX Runtime and TVM agree.
+    exact = onnx_quantization.without_signed_products(model)
     try:
-        expected = _run(model, inputs)
+        expected = _run(exact, inputs)
     except ImportError:
         missing = "Install onnxruntime beside the worker's TVM, or start it without --python."
         return {"onnxruntime_note": missing}
     except Exception as error:
         return {"onnxruntime_note": f"It cannot run the model: {_cause(error)}"}
-    figures = _compare(expected, outputs, tolerance)
-    same = bool(figures and figures["same_output"])
+    figures = _compare(expected, outputs, comparison.tolerance_for(quantized, half))
+    nodes = _NodeByNode(model, exact, inputs, comparison.tolerance_for(False, half), run)
+    difference = None
+    if not (figures and figures["same_output"]):
+        difference = nodes.explanation()
+    elif quantized:
+        try:
+            difference = nodes.first_difference(every_node=False)
+        except Exception as error:
+            return {"onnxruntime_note": f"Its roundings cannot be compared: {_cause(error)}"}
     return {
-        "matches_onnxruntime": same,
+        "matches_onnxruntime": not difference,
+        "by_exact_reference": exact is not model,
         "onnxruntime_difference": figures and figures["max_difference"],
-        "onnxruntime_note": None if same else _first_difference(model, inputs, tolerance, run),
+        "onnxruntime_note": difference,
     }

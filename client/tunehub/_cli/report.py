@@ -16,6 +16,7 @@ from tunehub_core.operators import Kernel
 
 _LOG_LINE_SECONDS = 15
 _SPARE_ROWS = 4
+_EXACT_REFERENCE = "an exact reference (ONNX Runtime, with products that cannot saturate)"
 _KERNELS_SHOWN = 5
 _KERNEL_KINDS = {
     "operator": "Tuned operators",
@@ -88,9 +89,10 @@ def progress() -> Iterator[Callable[[Job], None]]:
 def _against_onnxruntime(check: ModelCheck) -> str:
     if check.matches_onnxruntime is None:
         return f"Not checked against ONNX Runtime. {check.onnxruntime_note or ''}".strip()
+    rival = _EXACT_REFERENCE if check.by_exact_reference else "ONNX Runtime"
     if check.matches_onnxruntime:
-        return f"It agrees with ONNX Runtime, to {check.onnxruntime_difference:.2g}."
-    return "It differs from ONNX Runtime."
+        return f"It agrees with {rival}, to {check.onnxruntime_difference:.2g}."
+    return f"It differs from {rival}."
 
 
 def _where_the_time_goes(kernels: list[KernelTime]) -> Table:

@@ -28,9 +28,12 @@ function againstOnnxRuntime(check) {
   if (check.matches_onnxruntime === null) {
     return notice("warn", "Not checked against ONNX Runtime. ", check.onnxruntime_note);
   }
+  const rival = check.by_exact_reference
+    ? "an exact reference (ONNX Runtime, with products that cannot saturate)"
+    : "ONNX Runtime";
   return check.matches_onnxruntime
-    ? h("p.agrees", `It agrees with ONNX Runtime, to ${size(check.onnxruntime_difference)}.`)
-    : notice("bad", "It differs from ONNX Runtime. ", check.onnxruntime_note);
+    ? h("p.agrees", `It agrees with ${rival}, to ${size(check.onnxruntime_difference)}.`)
+    : notice("bad", `It differs from ${rival}. `, check.onnxruntime_note);
 }
 
 const spell = (inputs) =>

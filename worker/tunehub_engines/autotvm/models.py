@@ -96,10 +96,10 @@ def check(
     tolerance = comparison.tolerance_for(onnx_files.is_quantized(model), half)
     results = [executor.outputs() for executor in executors]
 
-    def run_untuned(variant: Any) -> list[reference.Array]:
+    def run(variant: Any, further: dict[str, reference.Array]) -> list[reference.Array]:
         onnx_import.rewrite(variant, target)
-        build = new_build(onnx_import.read(variant, shapes), target, "", f"{path}.nodes.so")
-        return build.start(device, inputs).outputs()
+        build = new_build(onnx_import.read(variant, shapes), target, log, f"{path}.nodes.so")
+        return build.start(device, {**inputs, **further}).outputs()
 
     timers = [executor.timer(model_race.turn_ms(setup.kind)) for executor in executors]
     return {
@@ -111,5 +111,5 @@ def check(
         **comparison.outputs(results[0], results[1], tolerance),
         **model_race.race(*timers),
         "calls": [build.kernels(device, inputs) for build in (untuned, tuned)],
-        **onnx_runtime.agreement(path, list(inputs.values()), results[1], tolerance, run_untuned),
+        **onnx_runtime.agreement(path, list(inputs.values()), results[1], half, run),
     }

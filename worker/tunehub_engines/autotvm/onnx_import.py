@@ -11,7 +11,8 @@ from tvm.relay.frontend import common
 from tvm.relay.frontend import onnx as frontend
 
 from tunehub_engines import onnx_files
-from tunehub_engines.autotvm import llvm_faults, onnx_rewriting
+from tunehub_engines.autotvm import llvm_faults, onnx_floats, onnx_rewriting, saturation
+from tunehub_engines.onnx_graph import Graph, Node
 from tunehub_engines.protocol import Json, Refusal
 
 _PIECE_NODES = 24
@@ -96,14 +97,15 @@ def _known(model: Any) -> set[str]:
     return {*frontend._get_convert_map(versions[0] if versions else 1), "Constant"}
 
 
-def _int8_obstacle(target: str) -> str | None:
-    """Why a plain build's 8-bit products cannot be used on the target, and what would help."""
-    tvm_target, has = tvm.target.Target(target), tvm.target.codegen.target_has_features
-    if tvm_target.kind.name != "llvm" or not has("avx512bw", tvm_target):
+def _int8_obstacle(target: Any, graph: Graph, node: Node) -> str | None:
+    """Why a plain build cannot compute this product in 8 bits, and what would help."""
+    if not saturation.has_byte_kernels(target):
         return None
-    if not has("avx512vnni", tvm_target):
-        return "On AVX-512 without VNNI, TVM's int8 kernels saturate. A CPU with VNNI would help."
-    if llvm_faults.vnni_aborts():
+    if not saturation.has_vnni(target):
+        return "On x86 without AVX-512 VNNI, TVM's fast int8 kernels saturate."
+    if onnx_floats.fails_to_import(graph, node):
+        return "On x86, TVM cannot import these with a zero point for each channel."
+    if llvm_faults.vnni_aborts() and node.op_type.endswith("Integer"):
         return (
             "With LLVM 22, TVM aborts on its int8 kernels for this CPU. If your TVM has an older "
             "LLVM, give it as --python to keep int8."
@@ -113,13 +115,20 @@ def _int8_obstacle(target: str) -> str | None:
 
 def rewrite(model: Any, target: str) -> Json:
     """Change the model into what TVM reads rightly. Says what was changed, and what that costs."""
-    obstacle = _int8_obstacle(target)
-    changed = onnx_rewriting.rewrite(model, _known(model), int8_works=not obstacle)
+    tvm_target, obstacles = tvm.target.Target(target), {}
+
+    def in_floats(graph: Graph, node: Node) -> bool:
+        if obstacle := _int8_obstacle(tvm_target, graph, node):
+            obstacles[node.op_type] = obstacle
+        return bool(obstacle)
+
+    changed = onnx_rewriting.rewrite(model, _known(model), in_floats)
     notes = onnx_files.dequantized_note(model)
-    if obstacle and (integer := [kind for kind in changed if kind.endswith("Integer")]):
+    if kinds := [kind for kind in changed if kind in obstacles]:
         notes.append(
-            f"The model is quantized, but its {' and '.join(integer)} nodes are rewritten to "
-            f"compute in float32, and are tuned as float32. {obstacle}"
+            f"The model is quantized, but its {' and '.join(kinds)} nodes are rewritten to compute "
+            "the same sums in floats. They are tuned as float32, or as float64 where a sum can be "
+            f"too large for that. {obstacles[kinds[0]]}"
         )
     return {"rewritten": changed, "notes": notes}
 

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from typing import Any, Container
+from typing import Any, Callable, Container
 
 import onnx
 from onnx import helper
 
-from tunehub_engines.autotvm import onnx_rules
-from tunehub_engines.autotvm.onnx_graph import Graph, Node
+from tunehub_engines.autotvm import onnx_floats, onnx_rules
+from tunehub_engines.onnx_graph import Graph, Node
 
 PRODUCER = "tunehub"
 """By this name the client knows a file that it may overwrite."""
+
+InFloats = Callable[[Graph, Node], bool]
+"""Whether a product of bytes must be computed in floats."""
 
 _DOMAIN = "definitions"
 # A definition, or a rule's result, can hold a node that needs another.
@@ -50,48 +53,47 @@ def _inline(model: Any) -> None:
     model.CopyFrom(inliner.inline_local_functions(model))
 
 
-def _one_pass(model: Any, known: Container[str], rules: dict[str, onnx_rules.Rule]) -> set[str]:
+def _one_pass(model: Any, known: Container[str], in_floats: InFloats) -> set[str]:
     graph, changed = Graph(model), set()
     functions: list[Any] = []
     for node in model.graph.node:
         kind, before = node.op_type, len(graph.nodes)
         standard = node.domain in ("", "ai.onnx")
         unread = kind not in known or onnx_rules.needs_definition(node)
-        if standard and unread and (function := _definition(graph, node)):
+        if kind in onnx_floats.RULES and in_floats(graph, node):
+            onnx_floats.RULES[kind](graph, node)
+        elif standard and unread and (function := _definition(graph, node)):
             function.name, function.domain = f"{kind}_{len(functions)}", _DOMAIN
             del function.opset_import[:]
             function.opset_import.append(helper.make_opsetid("", graph.opset))
             functions.append(function)
             graph.replace(node, function.name, *node.input, domain=_DOMAIN)
             graph.nodes[-1].attribute.extend(node.attribute)
-        elif standard and kind in rules:
-            rules[kind](graph, node)
+        elif standard and kind in onnx_rules.RULES:
+            onnx_rules.RULES[kind](graph, node)
         if len(graph.nodes) == before:
             graph.nodes.append(node)
         else:
             changed.add(kind)
     if changed:
-        nodes = onnx.GraphProto(node=graph.nodes)
-        del model.graph.node[:]
-        model.graph.MergeFrom(nodes)
+        graph.commit()
     if functions:
         model.functions.extend(functions)
         _inline(model)
     return changed
 
 
-def rewrite(model: Any, known: Container[str], int8_works: bool) -> list[str]:
+def rewrite(model: Any, known: Container[str], in_floats: InFloats) -> list[str]:
     """Change the model in place. Gives the kinds of node that were changed, which may be none.
 
     `known` are the operators that TVM has an importer for.
     """
-    rules = onnx_rules.RULES if int8_works else {**onnx_rules.RULES, **onnx_rules.IN_FLOATS}
     own = {function.name for function in model.functions}
     if own:
         _inline(model)
-    changed = again = _one_pass(model, known, rules)
+    changed = again = _one_pass(model, known, in_floats)
     for _ in range(_MOST_PASSES):
-        again = again and _one_pass(model, known, rules)
+        again = again and _one_pass(model, known, in_floats)
     if changed or own:
         model.producer_name = PRODUCER
     return sorted(changed | own)

@@ -12,7 +12,7 @@ from typing import Any, Callable
 import numpy as np
 from onnx import TensorProto, helper
 
-from tunehub_engines.autotvm.onnx_graph import Graph, Node, attribute, attributes, given
+from tunehub_engines.onnx_graph import Graph, Node, attribute, attributes, given
 
 Rule = Callable[[Graph, Node], None]
 
@@ -188,22 +188,6 @@ def _integer_matmul(graph: Graph, node: Node) -> None:
     graph.replace(node, "MatMulInteger", *inputs)
 
 
-def _in_floats(graph: Graph, node: Node) -> None:
-    """float32 holds each product exactly, and a sum to one part in 2^24."""
-    kind, factors = node.op_type.replace("Integer", ""), []
-    for place in (0, 1):
-        factor = graph.add("Cast", node.input[place], to=TensorProto.FLOAT)
-        if zero := given(node, place + 2):
-            zero = graph.add("Cast", zero, to=TensorProto.FLOAT)
-            if kind == "Conv" and place == 1 and (shape := graph.shape(node.input[1])):
-                zero = graph.add("Reshape", zero, graph.constant([-1] + [1] * (len(shape) - 1)))
-            factor = graph.add("Sub", factor, zero)
-        factors.append(factor)
-    # A convolution by winograd's method gives no whole numbers.
-    result = graph.add("Round", graph.add(kind, *factors, **attributes(node)))
-    graph.replace(node, "Cast", result, to=TensorProto.INT32)
-
-
 RULES: dict[str, Rule] = {
     **{f"Reduce{kind}": _reduction for kind in ("LogSumExp", "Max", "Mean", "Min", "Prod", "Sum")},
     "Cast": _without(lambda name, _: name in ("saturate", "round_mode")),  # both are for float8
@@ -220,8 +204,6 @@ RULES: dict[str, Rule] = {
     "Split": _split,
     "Trilu": _with_scalars(first=1),
 }
-IN_FLOATS: dict[str, Rule] = {"MatMulInteger": _in_floats, "ConvInteger": _in_floats}
-"""For a target on which TVM's 8-bit kernels cannot be used."""
 
 
 def needs_definition(node: Node) -> bool:

@@ -133,10 +133,9 @@ def check(setup: Setup, path: str, shapes: Json, target: str, log: Json) -> Json
     half = any("float16" in k.script() for k in kernels)
     tolerance = comparison.tolerance_for(onnx_files.is_quantized(model), half)
 
-    def run_untuned(variant: Any) -> list[reference.Array]:
-        empty, library = ms.database.MemoryDatabase(), f"{path}.nodes.so"
-        machine = _start(_read(variant, shapes), empty, tvm_target, device, library)
-        return _arrays(machine["main"](*inputs))
+    def run(variant: Any, further: dict[str, reference.Array]) -> list[reference.Array]:
+        machine = _start(_read(variant, shapes), database, tvm_target, device, f"{path}.nodes.so")
+        return _arrays(machine["main"](*inputs, *(on_device(a, device) for a in further.values())))
 
     timers = [
         m.time_evaluator("main", device, 1, 1, model_race.turn_ms(setup.kind)) for m in machines
@@ -149,5 +148,5 @@ def check(setup: Setup, path: str, shapes: Json, target: str, log: Json) -> Json
         "untuned_layout_changes": 0,
         **comparison.outputs(untuned, tuned, tolerance),
         **model_race.race(*(functools.partial(timer, *inputs) for timer in timers)),
-        **onnx_runtime.agreement(path, values, tuned, tolerance, run_untuned),
+        **onnx_runtime.agreement(path, values, tuned, half, run),
     }

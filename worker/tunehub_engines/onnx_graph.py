@@ -74,6 +74,10 @@ class Graph:
             return None
         return [size.dim_value if size.dim_value > 0 else None for size in tensor.shape.dim]
 
+    def is_vector(self, name: str) -> bool:
+        shape = self.shape(name) or []
+        return len(shape) == 1 and shape != [1]
+
     def value(self, name: str) -> Array | None:
         """What a tensor holds, unless that depends on the model's inputs."""
         if name not in self._values:
@@ -115,3 +119,9 @@ class Graph:
     def replace(self, node: Node, kind: str, /, *inputs: str, **values: Any) -> None:
         """Append the node that gives the outputs of an old one."""
         self.nodes.append(helper.make_node(kind, inputs, node.output, node.name, **values))
+
+    def commit(self) -> None:
+        """Put the nodes so far in the place of the model's own."""
+        nodes = onnx.GraphProto(node=self.nodes)
+        del self._model.graph.node[:]
+        self._model.graph.MergeFrom(nodes)
