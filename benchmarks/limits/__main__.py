@@ -14,6 +14,7 @@ from benchmarks.limits.figures import Row
 ROWS: dict[str, Row] = {
     "backlog": server.backlog,
     "unchanged-log": server.unchanged_log,
+    "farm": server.farm,
     "claim": server.claim,
     "long-kernel": kernels.long_kernel,
     "large-tensor": kernels.large_tensor,

@@ -7,6 +7,7 @@ import json
 import statistics
 import threading
 import time
+import urllib.request
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -17,6 +18,7 @@ from benchmarks.limits.figures import Figure
 from tests.dashboard.log_lines import dense_log_line
 from tests.faults.scripted import ScriptedWorker
 from tests.support import bulk
+from tests.support.logged import dense_line
 from tests.support.processes import Cluster
 from tunehub_core import limits
 from tunehub_core.rounds import HEARTBEAT_SECONDS
@@ -111,6 +113,7 @@ def unchanged_log(folder: Path) -> Iterator[Figure]:
     with _served(folder / "few") as few, _served(folder / "many") as many:
         for cluster in (few, many):
             cluster.http.post("/v1/logs?device=llvm-imported", content=log).raise_for_status()
+            cluster.pass_imports()
         with bulk.stopped(many):
             bulk.copy_rows(many, "imported", "1", 999, digest="digest || copy")
         assert many.query("SELECT COUNT(*) FROM imported") == [(1_000_000,)]
@@ -123,6 +126,31 @@ def unchanged_log(folder: Path) -> Iterator[Figure]:
         "no more",
         large <= small * _NOISE,
     )
+
+
+def farm(folder: Path) -> Iterator[Figure]:
+    """Fifty builds that start at once fetch one shared log, which has just changed."""
+    lines = (dense_line("dense_nopack.x86", "llvm", 1, rows=2 * n + 2) for n in range(20_000))
+    with _served(folder) as cluster:
+        pushed = cluster.http.post("/v1/logs?device=farm", content="".join(lines), timeout=600)
+        pushed.raise_for_status()
+        cluster.pass_imports()
+
+        def fetch(_: int) -> int:
+            with urllib.request.urlopen(f"{cluster.url}/v1/logs?target=llvm") as answer:
+                return answer.read().count(b"\n")
+
+        def seconds(clients: int) -> float:
+            cluster.change("UPDATE imported SET seconds = seconds / 2 WHERE rowid = 1")
+            start = time.perf_counter()
+            with ThreadPoolExecutor(clients) as pool:
+                assert set(pool.map(fetch, range(clients))) == {20_000}
+            return time.perf_counter() - start
+
+        turns = [(seconds(1), seconds(50)) for _ in range(3)]
+    one, fifty = map(statistics.median, zip(*turns, strict=True))
+    measured = f"{fifty:.2f} s, against {one:.2f} s for one"
+    yield Figure("Fifty fetches", measured, "under ten times one", fifty < 10 * one)
 
 
 def _longest_wait(request: Callable[[], object], done: threading.Event) -> float:

@@ -21,6 +21,7 @@ AVX2, AVX512 = "llvm -mcpu=haswell", "llvm -mcpu=skylake-avx512"
 def push(hub, log, **query):
     report = hub.http.post("/v1/logs", content=log, params=query).json()
     assert report["records"] == log.count("\n"), report
+    hub.pass_imports()
 
 
 @pytest.fixture(scope="module")
@@ -164,7 +165,7 @@ def test_a_record_is_withdrawn_only_when_that_is_confirmed(page, hub, library):
 
 def test_a_question_left_open_withdraws_no_other_record(page, hub, library):
     lines = [logged.dense_line("dense_nopack.x86", "llvm", tile, tile) for tile in (2, 4)]
-    hub.http.post("/v1/logs?device=two-tabs", content="".join(lines)).raise_for_status()
+    push(hub, "".join(lines), device="two-tabs")
     page.goto(f"{library}?device=two-tabs")
     press(page, "Withdraw")
     expect(page.get_by_role("dialog")).to_be_visible()

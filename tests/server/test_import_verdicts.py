@@ -43,6 +43,7 @@ def test_it_waits_for_a_first_worker_and_through_a_restart(cluster):
     cluster.client.cancel(job.id)
 
     assert before_any_worker == claims(cluster) == []
+    assert cluster.http.get("/v1/dashboard/library").json()["items"] == []
     assert (status(cluster)["waiting"], claims(cluster, unchecked=True)) == (1, [0.1])
 
     ScriptedWorker(cluster, "llvm-another").pass_imports(cluster, DEVICE)

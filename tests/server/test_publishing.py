@@ -78,6 +78,7 @@ def test_they_keep_their_device_and_checks_and_only_a_workers_token_publishes(cl
 def test_a_pulled_log_is_pushed_to_the_device_that_it_came_from(team):
     line = dense_line("dense_nopack.x86", "llvm -mcpu=znver3", 1)
     team.http.post("/v1/logs?device=llvm-znver3-8t", content=line).raise_for_status()
+    team.pass_imports()
     pulled = team.run("log", "pull", "--device", "llvm-znver3-8t").stdout
     team.client.remove_device("llvm-znver3-8t")
 

@@ -19,7 +19,7 @@ def test_a_304_is_given_only_while_the_log_is_the_same(cluster):
 
     def push(line):
         cluster.http.post("/v1/logs?device=llvm-scripted", content=line).raise_for_status()
-        worker.pass_imports(cluster, "llvm-scripted")
+        cluster.pass_imports()
 
     assert [has_changed(), has_changed()] == [True, False]
     push(line := dense_log_line(4, 16))

@@ -9,7 +9,7 @@ import pytest
 import tunehub
 from tests.faults.scripted import ScriptedWorker, candidate
 from tests.support.logged import dense_key, dense_knobs, dense_line, entries, line
-from tests.support.processes import TUNEHUB, until
+from tests.support.processes import TUNEHUB
 from tunehub_core.trials import Candidate
 
 LAYER, NOPACK = "dense:4x32,16x32", "dense_nopack.x86"
@@ -27,6 +27,7 @@ def leave(worker):
 
 def push(hub, device, *lines):
     hub.http.post("/v1/logs", params={"device": device}, content="".join(lines)).raise_for_status()
+    hub.pass_imports()
 
 
 def answers(hub, job):
@@ -229,19 +230,10 @@ def test_old_jobs_go_and_what_others_need_of_them_stays(hub):
     assert worker.finish(client, running).workloads[0].new_trials == 1
 
 
-def test_an_import_is_served_unbuilt_once_its_rounds_have_failed_or_its_worker_has_left(hub):
-    worker = ScriptedWorker(hub, "llvm-builder")
+def test_an_import_can_be_withdrawn_while_it_waits_for_its_check(hub):
+    hub.http.post("/v1/logs?device=waiting", content=dense_line(NOPACK, "llvm", 1))
 
-    def served():
-        return len(entries(hub.client.device_log("llvm-builder")))
+    removal = hub.client.withdraw(LAYER, device="waiting")
 
-    push(hub, "llvm-builder", dense_line("dense_nopack.x86", "llvm", 1))
-    for result in ({}, *[{"error": "out of memory"}] * 3):
-        assert served() == 0
-        worker.post(f"/rounds/{worker.take()['id']}/result", **result)
-    assert served() == 1
-
-    push(hub, "llvm-builder", dense_line("dense_nopack.x86", "llvm", 1, rows=8))
-    assert served() == 1
-    leave(worker)
-    until(lambda: served() == 2, 30)
+    assert removal.imported == 1
+    assert hub.http.get("/v1/logs/waiting?unchecked=true").text == ""

@@ -96,6 +96,7 @@ def build(cluster, toolchain):
 def test_the_shared_log_comes_first_then_tophub_and_the_rest_is_submitted(cluster, build):
     cluster.start_server()
     cluster.client.import_log(cluster.folder / "ours.log", device="box")
+    cluster.pass_imports()
     (cluster.folder / "ours.log").write_text(cluster.client.device_log("box"))
 
     (applied, _, _, alone, nested), said = build("apply", "submit", "submit", "log", "nested")

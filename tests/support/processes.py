@@ -108,6 +108,11 @@ class Cluster:
         with contextlib.closing(sqlite3.connect(self.data_dir / "tunehub.db")) as db, db:
             db.execute(sql)
 
+    def pass_imports(self):
+        """As if a worker had checked them, for tests in which that is not the point."""
+        self.change("UPDATE imported SET built = 1 WHERE refused IS NULL")
+        self.change("DELETE FROM unbuilt")
+
     def processes(self):
         """Every living process that came from this cluster, whoever its parent is now."""
         found = []

@@ -139,7 +139,7 @@ def _space(key_as_json: str, target: Target) -> Space | None:
             return tiles | {"fuse_yx": _one_of(0, 1)}
         case _, [
             "conv1d_transpose_nchw.cuda",
-            [_, [int(n), int(channels), int(width)], _],
+            [_, [_, int(channels), int(width)], _],
             [_, [_, int(f), int(window)], _],
             [int(stride)],
             [int(padding)],
@@ -147,7 +147,7 @@ def _space(key_as_json: str, target: Target) -> Space | None:
             [int(extra)],
         ]:
             x = (width - 1) * stride + window - 2 * padding + extra
-            return _transposed(target, channels, n=n, f=f, x=x)
+            return _transposed(target, channels, n=1, f=f, x=x)  # It never tiles the batch.
     return None
 
 

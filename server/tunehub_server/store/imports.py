@@ -22,6 +22,8 @@ _CANNOT_BE_BUILT = """no_verdict IS NULL AND EXISTS (
     SELECT 1 FROM unbuilt u WHERE NOT +held
     AND (u.device, u.template, u.key, u.target) = (i.device, i.template, i.key, i.target)
 )"""
+IS_SERVED = f"refused IS NULL AND (built OR (misfit = '' AND {_CANNOT_BE_BUILT}))"
+"""A condition on `imported i`."""
 
 
 class ImportedRow(NamedTuple):
@@ -167,7 +169,7 @@ def best(
         SELECT key, target, operator, candidate, MIN(seconds) AS seconds, tvm_version, measured_at,
             built
         FROM imported i WHERE device = ?1 AND tvm_version = COALESCE(?2, tvm_version)
-        AND refused IS NULL AND (?3 OR built OR (misfit = '' AND {_CANNOT_BE_BUILT}))
+        AND IIF(?3, refused IS NULL, {IS_SERVED})
         GROUP BY template, key, target
     ) ORDER BY seconds, key, target"""
     return sql.select(db, ImportedRow, source, device, tvm_version, every_import)

@@ -8,6 +8,7 @@ from tunehub_core.messages import RESOLVED
 from tunehub_core.trials import Engine, Outcome
 from tunehub_server.store import sql
 from tunehub_server.store.database import Db
+from tunehub_server.store.imports import IS_SERVED
 
 _BACKLOG = """
 WITH wanted AS (
@@ -26,7 +27,7 @@ WHERE outcome != 'ok' AND outcome IN ({", ".join("?" * len(_FAILED))})
 GROUP BY device, outcome
 """
 # With MIN, SQLite takes the other columns from the fastest row of each group.
-_LIBRARY = """FROM (
+_LIBRARY = f"""FROM (
     SELECT device, engine, tvm_version, target, operator, NULL AS key, template, candidate,
         GROUP_CONCAT(template, ' ') AS templates,
         MIN(seconds) AS seconds, fallback_seconds, trials, checks, published_at AS recorded_at,
@@ -36,7 +37,7 @@ _LIBRARY = """FROM (
     SELECT device, 'autotvm', tvm_version, target, operator, key, template, candidate,
         GROUP_CONCAT(template, ' '),
         MIN(seconds), NULL, NULL, '[]', measured_at, 1
-    FROM imported WHERE refused IS NULL GROUP BY device, target, COALESCE(operator, key)
+    FROM imported i WHERE {IS_SERVED} GROUP BY device, target, COALESCE(operator, key)
 ) ORDER BY imported, recorded_at DESC, device, operator, key, target"""
 
 

@@ -67,9 +67,12 @@ def best_of_device(db: Db, device: str, label: str, tvm_version: str | None) -> 
         if label_of(task.operator) == label:
             for best in records.of_task(db, task.id)[:1]:
                 yield _in_task(task, best.candidate, best.is_fallback)
-    for row in imports.best(db, device, tvm_version):
-        if label_of(row.operator or row.key) == label:
-            yield _imported(device, row)
+    # An import that still waits for its check can be withdrawn too.
+    for every_import in (False, True):
+        rows = imports.best(db, device, tvm_version, every_import)
+        if own := [row for row in rows if label_of(row.operator or row.key) == label]:
+            yield from (_imported(device, row) for row in own)
+            return
 
 
 def tasks_of(db: Db, device: str, label: str) -> list[TaskRow]:
