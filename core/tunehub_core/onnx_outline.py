@@ -85,7 +85,8 @@ def _members(data: Buffer) -> dict[str, Span]:
     try:
         with tarfile.open(fileobj=stream, mode="r:") as archive:
             found = [member for member in islice(archive, limits.MODEL_FILES) if member.isreg()]
-    except (tarfile.TarError, ValueError):
+    # tarfile lets the others through where a header is damaged.
+    except (tarfile.TarError, ValueError, OverflowError, IndexError, RecursionError):
         raise Malformed from None
     if not found or found[-1].offset_data + found[-1].size > len(data):
         raise Malformed

@@ -16,13 +16,18 @@ from tunehub_engines.protocol import DeviceFault
 _VERSION = b"0.8.0"
 # All requests are written before any answer is read, so the answers must fit into a pipe.
 _MOST_UNANSWERED = 400
+# For an answer that is not a tensor's data. The longest are error messages.
+_MOST_ANSWER_BYTES = 2**24
+_GARBLED = "the server's answer is not in tvm.rpc's protocol. Check that it is TVM 0.8 to 0.19"
 
 
 class Code(enum.IntEnum):
     """TVM's `RPCCode`."""
 
+    SHUTDOWN = 1
     START = 2
     CALL = 3
+    RETURN = 4
     EXCEPTION = 5
     READ = 6
     WRITE = 7
@@ -112,7 +117,7 @@ def _values(body: bytes) -> list[Any]:
         if type_ == Type.NONE:
             return None
         if type_ in (Type.TEXT, Type.BYTES):
-            data = stream.read(*take("Q"))
+            (data,) = take(f"{take('Q')[0]}s")
             return data.decode(errors="replace") if type_ == Type.TEXT else data
         if type_ == Type.TENSOR:
             address, device, rank, dtype = take("QQi4s")
@@ -134,6 +139,7 @@ class Answer:
         self._connection = connection
         self.has_come = False
         self.value: Any = None
+        self.data_bytes: int | None = None  # for a request that reads a tensor
 
     def get(self) -> Any:
         if not self.has_come:
@@ -178,24 +184,36 @@ class Connection:
         return self._request(Code.WRITE, view.encoded(), struct.pack("<Q", len(data)), data)
 
     def read(self, view: View, size: int) -> Answer:
-        return self._request(Code.READ, view.encoded(), struct.pack("<Q", size))
+        answer = self._request(Code.READ, view.encoded(), struct.pack("<Q", size))
+        answer.data_bytes = size
+        return answer
 
     def _receive(self, size: int) -> bytes:
         if len(data := self._reader.read(size)) < size:
             raise EOFError
         return data
 
-    def _next_value(self) -> Any:
+    def _next_value(self, data_bytes: int | None) -> Any:
         size, code = struct.unpack("<Qi", self._receive(12))
-        body = self._receive(size - 4)
-        if code == Code.DATA:
-            return body
-        if code != Code.EXCEPTION:
-            return _result(_values(body))
-        (text,) = _values(body)
-        if text.startswith("RPCSessionTimeoutError"):
+        size -= 4  # It counts the code.
+        if code == Code.SHUTDOWN:
+            raise EOFError
+        if code == Code.DATA and size == data_bytes:
+            return self._receive(size)
+        expected = code == Code.EXCEPTION or (code == Code.RETURN and data_bytes is None)
+        if not expected or not 0 <= size <= _MOST_ANSWER_BYTES:
+            raise DeviceFault(_GARBLED)
+        try:
+            values = _values(self._receive(size))
+        except struct.error:
+            raise DeviceFault(_GARBLED) from None
+        if not values:
+            raise DeviceFault(_GARBLED)
+        if code == Code.RETURN:
+            return _result(values)
+        if str(values[0]).startswith("RPCSessionTimeoutError"):
             raise DeviceFault("the server ended the session, whose time was up")
-        return RemoteError(text)
+        return RemoteError(values[0])
 
     def wait(self) -> None:
         """Send all requests and read all answers. Raises the first error among them."""
@@ -204,11 +222,12 @@ class Connection:
         try:
             self._writer.writelines(unsent)
             self._writer.flush()
-            if self._greeting and self._greeting not in self._reader:
+            lines = iter(lambda: self._reader.readline(_MOST_ANSWER_BYTES), b"")
+            if self._greeting and self._greeting not in lines:
                 raise EOFError
             self._greeting = b""
             for answer in answers:
-                answer.value, answer.has_come = self._next_value(), True
+                answer.value, answer.has_come = self._next_value(answer.data_bytes), True
         except (OSError, EOFError):
             raise self._lost() from None
         for answer in answers:
