@@ -58,7 +58,7 @@ def test_headers_that_never_end_are_cut_off(guarded):
         ("[" * (limits.JSON_NESTING + 1) + "]" * (limits.JSON_NESTING + 1), "nesting"),
         ('{"workloads":' + "[" * 100_000, "nesting"),
         (json.dumps([[]] * limits.JSON_CONTAINERS), "arrays and objects"),
-        (json.dumps([""] * 10 * limits.JSON_CONTAINERS), "arrays and objects"),
+        (json.dumps([""] * 10 * limits.JSON_CONTAINERS), "values"),
     ],
     ids=["deep", "very deep", "wide", "millions of strings"],
 )

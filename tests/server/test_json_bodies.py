@@ -3,6 +3,8 @@
 import codecs
 import contextlib
 import json
+import re
+from pathlib import Path
 
 import pytest
 
@@ -20,12 +22,17 @@ SAVED = {
 
 
 @pytest.fixture(scope="module")
-def post(tmp_path_factory):
+def cluster(tmp_path_factory):
     with contextlib.closing(Cluster(tmp_path_factory.mktemp("json"))) as cluster:
         cluster.start_server()
-        yield lambda body, media_type, path="/v1/jobs": cluster.http.post(
-            path, content=body, headers={"Content-Type": media_type}
-        )
+        yield cluster
+
+
+@pytest.fixture
+def post(cluster):
+    return lambda body, media_type, path="/v1/jobs": cluster.http.post(
+        path, content=body, headers={"Content-Type": media_type}
+    )
 
 
 @pytest.mark.parametrize("body", SAVED.values(), ids=SAVED)
@@ -52,3 +59,26 @@ def test_a_mark_does_not_lift_the_limits(post):
 
 def test_bytes_that_are_no_text_are_refused(post):
     assert post(b'{"target": "\xff"}', "application/json").status_code == 422
+
+
+@pytest.mark.parametrize(
+    ("start", "unit", "end"),
+    [
+        (b'{"workloads": [{"op": "dense", "weight": [8, 8], "input": [', b"1,", b"1]}]}"),
+        (b"{", b'"unknown":1,', b'"trials": 1}'),
+        (b'{"name": "', b"\\n", b'"}'),
+    ],
+    ids=["a shape", "fields", "escapes"],
+)
+def test_refusing_16_mb_takes_little_memory(cluster, post, start, unit, end):
+    process = Path(f"/proc/{cluster.server.pid}")
+
+    def peak_mb():
+        return int(re.search(r"VmHWM:\s*(\d+)", (process / "status").read_text())[1]) // 1024
+
+    (process / "clear_refs").write_text("5")  # Resets the peak.
+    before = peak_mb()
+    refusal = post(start + unit * (16_000_000 // len(unit)) + end, "application/json")
+
+    assert peak_mb() - before < 160
+    assert refusal.status_code in (413, 422)

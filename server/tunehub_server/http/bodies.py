@@ -3,15 +3,13 @@
 import contextlib
 import itertools
 import json
-import re
 
 from fastapi import Request, Response
 
 from tunehub_core import limits
 from tunehub_server.http.problems import problem
 
-_ESCAPE = re.compile(rb"\\.", re.DOTALL)
-_NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{},:'))
 _TOO_LARGE = (
     f"The body is larger than {limits.BODY_BYTES // 2**20} MiB. "
     "`tunehub tune` and `tunehub log push` take files of any size."
@@ -20,10 +18,15 @@ _TOO_LARGE = (
 
 def _json_excess(body: bytes) -> str | None:
     """Which limit the JSON exceeds. Parsing it to find out could use up the stack or memory."""
-    structure = _ESCAPE.sub(b"", body).translate(None, _NOT_STRUCTURE)
-    if len(structure) > 20 * limits.JSON_CONTAINERS:
-        return f"more than {limits.JSON_CONTAINERS} arrays and objects"
-    brackets = b"".join(structure.split(b'"')[::2])
+    too_many = f"more than {limits.JSON_VALUES} values"
+    unescaped = body.replace(b"\\\\", b"").replace(b'\\"', b"")
+    if unescaped.count(b'"') > 2 * limits.JSON_VALUES:
+        return too_many
+    structure = b"".join(unescaped.translate(None, _NOT_STRUCTURE).split(b'"')[::2])
+    brackets = structure.translate(None, b",:")
+    # Parsed, a value of two bytes takes nearly a hundred.
+    if len(structure) - len(brackets) > limits.JSON_VALUES:
+        return too_many
     if len(brackets) > 2 * limits.JSON_CONTAINERS:
         return f"more than {limits.JSON_CONTAINERS} arrays and objects"
     depths = itertools.accumulate(1 if bracket in b"[{" else -1 for bracket in brackets)

@@ -49,9 +49,10 @@ def _parse(body: bytes, options: JobOptions) -> JobRequest:
     try:
         request = JobRequest.model_validate_json(body)
     except ValidationError as error:
-        unreadable = error.errors()[0]["type"] == "json_invalid"
+        errors = error.errors(include_url=False, include_input=False, include_context=False)
+        unreadable = errors[0]["type"] == "json_invalid"
         hint = " To post build output as it is, send `Content-Type: text/plain`." * unreadable
-        raise InputError(f"{describe_invalid(error.errors())}.{hint}") from None
+        raise InputError(f"{describe_invalid(errors)}.{hint}") from None
     from_query = options.model_dump(exclude_defaults=True, exclude=request.model_fields_set)
     return request.model_copy(update=from_query)
 
