@@ -9,6 +9,9 @@ from tunehub_core.errors import InputError, describe_invalid
 from tunehub_core.operators import REGISTRY, Operator
 
 _SIZES = re.compile(r"-?\d{1,18}(?:[xX*\u00d7]-?\d{1,18})*", re.ASCII)
+# Anywhere else a space stays, and is refused: `stride=1 2` is not 12, and `padding=1 x4` not 1x4.
+_SPACING = re.compile(r"\s*([:,=])\s*+|(?<=\d) ++([xX*\u00d7]) ++(?=\d)")
+LAYER_CHARACTERS = 300
 
 
 def looks_like_layer(text: str) -> bool:
@@ -42,7 +45,9 @@ def _explain(error: ValidationError) -> str:
 
 
 def parse_layer(text: str) -> Operator:
-    name, _, rest = "".join(text.split()).partition(":")
+    if len(text) > LAYER_CHARACTERS:
+        raise InputError(f"{text[:40]!r}... is too long to be a layer.")
+    name, _, rest = _SPACING.sub(r"\1\2", text.strip()).partition(":")
     if (kind := REGISTRY.get(name := name.lower())) is None:
         near = nearest_operator(re.split(r"\W", text.strip(), maxsplit=1)[0])
         raise InputError(

@@ -191,7 +191,7 @@ def test_other_programs_keys_and_targets_are_ignored():
 
 def test_findings_and_remarks_are_capped():
     distinct = "".join(WARNING.replace("400", str(n + 1)) for n in range(MOST_FINDINGS + 1))
-    reading = read_build_output(distinct + "Cannot find config for\n" * 10 * MOST_REMARKS)
+    reading = read_build_output("Cannot find config for\n" * 10 * MOST_REMARKS + distinct)
     assert len(reading.findings) == MOST_FINDINGS
     assert len(reading.remarks) < MOST_REMARKS + 5
     assert sum("left out" in remark.message for remark in reading.remarks) == 2

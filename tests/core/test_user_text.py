@@ -93,3 +93,12 @@ def test_a_damaged_line_never_takes_its_neighbour_away_in_silence(at, length, pi
         assert str(error).encode().startswith(b"Line ")
     else:
         assert found[0] == (1, DENSE)
+
+
+def test_far_too_many_warnings_are_refused_before_all_are_read():
+    warnings = (WARNING.replace("(2, 8)", f"({n + 1}, 8)").encode() for n in range(100_000))
+
+    with pytest.raises(InputError, match="more than 1000 workloads"):
+        read_user_text(warnings)
+
+    assert sum(1 for _ in warnings) > 90_000

@@ -12,7 +12,7 @@ from tunehub_core.errors import InputError
 from tunehub_core.layers import looks_like_layer, parse_layer
 from tunehub_core.operators import Operator
 from tunehub_core.targets import Target
-from tunehub_core.user_text import UserText, read_user_text
+from tunehub_core.user_text import UserText, read_user_text, refuse_too_many
 
 _CHUNK_BYTES = 1 << 20
 
@@ -50,6 +50,7 @@ def read_inputs(arguments: list[str], target: Target | None) -> Inputs:
         inputs.layers += [layer for _, layer in reading.layers]
         inputs.findings += reading.findings
         inputs.remarks += [Remark(line=r.line, message=prefix + r.message) for r in reading.remarks]
+        refuse_too_many(inputs.findings, inputs.layers)
     return inputs
 
 

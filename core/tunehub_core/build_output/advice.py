@@ -66,4 +66,9 @@ OLD_FLAGS = (
     "The log will name the target as your TVM printed it, '{target}', which TVM 0.19 does "
     "not accept. To load the log in 0.19, give the target with --target."
 )
+ONLY_A_TEMPLATE = (
+    "{name} is left out, as its shapes alone do not say what to tune. Run the build under "
+    "`tunehub run`, or send what TVM printed."
+)
+OPTION_COLUMN = "The column '{option}' is not read. Write {option}=VALUE after each layer's shapes."
 TOO_MANY = "The text has more than {limit} {what}, and the rest are left out. Send it in parts."

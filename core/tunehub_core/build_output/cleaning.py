@@ -10,7 +10,7 @@ import re
 _ESCAPE = re.compile(r"\\+(?:u([0-9a-fA-F]{4})|x([0-9a-fA-F]{2})|(033|r\\+n|[nrt])|)")
 _SPELT = {"033": "\x1b", "t": " "}
 _NOTEBOOK_BREAK = re.compile(r'\\n",[ \t]*+\n[ \t]*+"')
-_TERMINAL_CODE = re.compile(r"(?:\x1b|\^\[|\u241b)(?:\[[0-9;?]{0,40}[A-Za-z]|\(B)")
+TERMINAL_CODE = re.compile(r"(?:\x1b|\^\[|\u241b)(?:\[[0-9;?]{0,40}[A-Za-z]|\(B)")
 _TAG = re.compile(
     r"</?(?:(br|p|div|li|tr)|span|code|pre|font|wbr|em|strong|td|[abi])(?:\s[^<>\n]{0,300})?/?>",
     re.IGNORECASE,
@@ -79,7 +79,7 @@ def clean(text: str) -> str:
     text = _TAG.sub(lambda tag: "\v" if tag[1] else "", text)
     text = _ENTITY.sub(lambda entity: _same_line(html.unescape(f"&{entity[1]};")), text)
     if "[" in text:
-        text = _TERMINAL_CODE.sub("", text)
+        text = TERMINAL_CODE.sub("", text)
     if not text.isascii():
         text = text.translate(_TO_ASCII)
     text = _FOREIGN.sub(_to_ascii, _FOREIGN_DASH.sub(" -", text))

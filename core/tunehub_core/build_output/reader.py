@@ -22,7 +22,7 @@ from tunehub_core.targets import Target
 MOST_FINDINGS = 5 * limits.WORKLOADS_PER_JOB
 MOST_REMARKS = 100
 """For each kind of remark that can be about any number of lines."""
-_MOST_REMEMBERED = 2_000
+_MOST_REMEMBERED = 4 * MOST_FINDINGS
 
 _TENSOR = re.compile(r"TENSOR|\d, ?'?(?:float|u?int)\d")
 _OLD_FLAG = re.compile(r"-(?:link-params|system-lib|runtime|executor|unpacked-api|interface-api)")
@@ -33,7 +33,7 @@ class _Reader:
         self._asked = target
         self._findings: dict[Hashable, Finding] = {}
         self._only_rewritten: set[Hashable] = set()
-        self._seen: set[tuple[str | None, str]] = set()
+        self._seen: set[int] = set()  # Hashes, as a message can have kilobytes.
         self._cut_lines: dict[int, None] = {}
         self._first_lines: dict[Form, int] = {}
         self._advice: dict[str, int | None] = {}
@@ -47,7 +47,7 @@ class _Reader:
             self._first_lines.setdefault(message.form, message.line)
             return
         body = tuple_body(message.workload or "")
-        if (message.target, body) in self._seen:
+        if (seen := hash((message.target, body))) in self._seen:
             return
         # Other programs print `key=(` too.
         if message.form is Form.FRAGMENT and not _TENSOR.search(body or message.workload or ""):
@@ -58,7 +58,7 @@ class _Reader:
             return
         if len(self._seen) >= _MOST_REMEMBERED:
             self._seen.clear()
-        self._seen.add((message.target, body))
+        self._seen.add(seen)
         self._add(message, parse_tuple(body), mend_target(message.target or "", body))
 
     def _add(self, message: Message, printed: list[Any], printed_target: str) -> None:
@@ -74,8 +74,7 @@ class _Reader:
                 self._findings[identity] = replace(known, printed_key=finding.printed_key)
             return
         if len(self._findings) >= MOST_FINDINGS:
-            self.advise(advice.TOO_MANY.format(what="workloads", limit=MOST_FINDINGS))
-            return
+            raise InputError(advice.TOO_MANY.format(what="workloads", limit=MOST_FINDINGS))
         self._findings[identity] = finding
         if finding.operator:
             if is_rewritten:
