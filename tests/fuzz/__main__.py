@@ -60,5 +60,5 @@ dictionary.write_text("".join(f'"{word}"\n' for word in escaped))
 
 resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_BYTES, MEMORY_BYTES))
 flags = [f"-dict={dictionary}", f"-timeout={HANG_SECONDS}", f"-artifact_prefix={given.folder}/"]
-atheris.Setup(["fuzz", str(corpus), "-max_len=8192", *flags], run_one)
+atheris.Setup(["fuzz", str(corpus), "-max_len=8192", "-print_final_stats=1", *flags], run_one)
 atheris.Fuzz()
