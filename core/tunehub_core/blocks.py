@@ -9,9 +9,9 @@ BLOCK = 2**17
 
 _LINE_ENDS = ("\r\r\n", "\r\n")
 _NOT_TEXT = {
-    ("\x1f\udc8b", "\udcfd7zXZ", "(\udcb5/\udcfd", "BZh9"): "compressed. Unpack it first",
+    ("\x1f\\x8b", r"\xfd7zXZ", r"(\xb5/\xfd", "BZh9"): "compressed. Unpack it first",
     ("PK\x03\x04",): "a zip archive or an office document. Save the output as plain text",
-    ("\udc89PNG", "\udcff\udcd8", "%PDF-"): "a picture or a PDF. Copy the output as plain text",
+    (r"\x89PNG", r"\xff\xd8", "%PDF-"): "a picture or a PDF. Copy the output as plain text",
 }
 
 
@@ -24,15 +24,14 @@ def _end_of_block(text: str) -> int:
 
 
 def text_blocks(source: str | Iterable[bytes]) -> Iterator[str]:
-    """The blocks do not depend on how the source is chunked. InputError if it is not text."""
-    if isinstance(source, str):
-        pieces: Iterable[str] = (source[at : at + BLOCK] for at in range(0, len(source), BLOCK))
-    else:
-        chunks = [source] if isinstance(source, bytes) else source
-        small = (chunk[at : at + BLOCK] for chunk in chunks for at in range(0, len(chunk), BLOCK))
-        pieces = codecs.iterdecode(small, "utf-8", "surrogateescape")
+    """The blocks do not depend on how the source is chunked. InputError if it is not text.
+
+    This is where users' files are decoded. A byte that is not UTF-8 is spelt out, as in `\\xd7`.
+    """
+    chunks = [source.encode(errors="replace")] if isinstance(source, str) else source
+    small = (chunk[at : at + BLOCK] for chunk in chunks for at in range(0, len(chunk), BLOCK))
     held, at_start = "", True
-    for piece in pieces:
+    for piece in codecs.iterdecode(small, "utf-8", "backslashreplace"):
         # TVM writes only ASCII, which is the same in any encoding but for UTF-16's and -32's zeros.
         held += piece.replace("\0", "")
         for starts, advice in _NOT_TEXT.items():

@@ -9,7 +9,7 @@ import unicodedata
 from collections.abc import Iterator
 from functools import partial
 
-from tunehub_core.build_output.cleaning import TERMINAL_CODE
+from tunehub_core.build_output.cleaning import TERMINAL_CODE, unescaped
 from tunehub_core.operators import REGISTRY
 
 _pattern = partial(re.compile, flags=re.IGNORECASE | re.ASCII)
@@ -39,14 +39,14 @@ _END = _pattern(r"""\W*$|_+\W*$|[, ]*[\t;|"'`]|,* {2}|:\s|\*\*|,,| - | \(\D|\.? 
 _REASON = _pattern(r"(?: \(line \d+\))?:\s")
 _STRAY_OPTION = _pattern(rf"\b({_OPTION})s?\W+\w|\b(nhwc|ndhwc|nwc|u?int\d+|float16|float64)\b")
 
-_COMMENT = _pattern(r"#(?!\d)|(?<!:)//")
+_COMMENT = re.compile(r"#(?!\d)|(?<!:)//")
 _INVISIBLE = dict.fromkeys("\xad\u200b\u200c\u200d\u200e\u200f\u2060\ufeff")
 _PLAIN = str.maketrans(
     _INVISIBLE
     | dict.fromkeys("\u2018\u2019\u201c\u201d", '"')
     | dict.fromkeys("\u2502\u2503\v", "|")
     | dict.fromkeys("\u2013\u2014", "-")
-    | dict.fromkeys("\u00d7\udcd7", "x")
+    | {"\u00d7": "x"}
 )
 
 _MARGIN = r"(?:\[[^][]{1,60}\]|[\d:.TZ-]{8,40}+ |[\w.-]{1,60}+ ++\||#[\d .]++|\W)*?"
@@ -66,10 +66,10 @@ _OPTION_COLUMN = _pattern(rf"""(?:[\t,;|]|  )[ "]*+({_OPTION})s?[ "]*(?:[\t,;|]|
 
 def plain(line: str) -> str:
     """Without a comment, colours, or the characters that an editor puts for plain ones."""
+    line = unescaped(line).encode(errors="replace").decode()  # JSON can spell half a character.
     if not line.isascii() or "\v" in line:
         line = unicodedata.normalize("NFKC", line).translate(_PLAIN)
-    line = TERMINAL_CODE.sub("", line).replace("\\", "")
-    return _COMMENT.split(line, 1)[0].rstrip()
+    return _COMMENT.split(TERMINAL_CODE.sub("", line), 1)[0].rstrip()
 
 
 def has_layer(line: str) -> bool:

@@ -19,7 +19,7 @@ _MOST_OTHER_LINES = 100
 _MOST_WRAPS = 20
 _MISTAKES_NAMED = 3
 
-_WORD = re.compile(r"\w")
+_WORD = re.compile(r"\w", re.ASCII)
 _OPEN_END = re.compile(r"\w,")
 _OUR_OWN_OUTPUT = re.compile(r"These operators fell back:|Operator  +(?:Status|Target) ")
 # How our lists and tables name a workload that no layer stands for.

@@ -102,3 +102,11 @@ def test_far_too_many_warnings_are_refused_before_all_are_read():
         read_user_text(warnings)
 
     assert sum(1 for _ in warnings) > 90_000
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1250", "cp1252"])
+def test_a_list_in_any_encoding_is_the_clean_one(encoding):
+    text = f"# Gr\xf6\xdfen\r\n{CONV},\xa0stride=2x1\r\n\u201c{DENSE}\u201d\r\n"
+    saved = text.replace("x", "\xd7").encode(encoding)
+
+    assert read_user_text([saved]) == read_user_text(f"\n{CONV},stride=2x1\n{DENSE}")

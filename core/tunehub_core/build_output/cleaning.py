@@ -18,7 +18,7 @@ _TAG = re.compile(
 _ENTITY = re.compile(r"&(?:amp;){0,3}(#\d{1,6}|#[xX][0-9a-fA-F]{1,5}|[a-zA-Z]{2,8});")
 _PRINTABLE = re.compile(r"=([0-9A-F]{2})|=(?=\n)")
 # In Shift JIS, the second byte of a curly quote is a letter.
-_FOREIGN = re.compile(r"[^\t-\r -~]++(?:(?<=\udc81)[e-h])?")
+_FOREIGN = re.compile(r"[^\t-\r -~]++(?:(?<=\x81)[e-h])?")
 _FOREIGN_DASH = re.compile(r" [^\t-\r -~]{1,9}+ ?(?=[a-z_-]{2,40}+=)")
 _TO_ASCII = str.maketrans(
     {chr(0xFEE0 + code): chr(code) for code in range(0x21, 0x7F)}
@@ -61,7 +61,11 @@ def _unquote(match: re.Match[str]) -> str:
 
 def _to_ascii(match: re.Match[str]) -> str:
     """Within TVM's messages, what is not ASCII once was a quote or a no-break space."""
-    return " " if "\xa0" in match[0] or "\udca0" in match[0] else "'"
+    return " " if "\xa0" in match[0] else "'"
+
+
+def unescaped(text: str) -> str:
+    return _ESCAPE.sub(_unescape, text)
 
 
 def plain_line_ends(text: str) -> str:
@@ -75,7 +79,7 @@ def clean(text: str) -> str:
     if "=3D" in text or "=3\n" in text:
         text = _PRINTABLE.sub(_unquote, text)
     if "\\" in text:
-        text = _ESCAPE.sub(_unescape, _NOTEBOOK_BREAK.sub("\n", text))
+        text = unescaped(_NOTEBOOK_BREAK.sub("\n", text))
     text = _TAG.sub(lambda tag: "\v" if tag[1] else "", text)
     text = _ENTITY.sub(lambda entity: _same_line(html.unescape(f"&{entity[1]};")), text)
     if "[" in text:

@@ -8,8 +8,8 @@ from tunehub_core.blocks import text_blocks
 
 LONGEST_LINE = 2**17
 """A failed trial's line holds a traceback. A good one has under 2,000 characters."""
-MARKS = "\ufeff\udcff\udcfe\x1a"
-"""Byte-order marks, and DOS's end of file."""
+# Bytes that were not UTF-8, byte-order marks, zero-width spaces, and DOS's end of file.
+_BLANK = re.compile(r"\\x[89a-f][0-9a-f]|[\ufeff\u200b\x1a]")
 _LINE_END = re.compile(r"\r{0,2}\n|\r")  # Line ends that were converted twice have two returns.
 
 
@@ -17,9 +17,10 @@ def log_lines(chunks: Iterable[bytes]) -> Iterator[str]:
     """Without their ends. A line that is too long is cut to one character over the limit."""
     rest = ""
     for block in text_blocks(chunks):
-        *lines, rest = (line[: LONGEST_LINE + 1] for line in _LINE_END.split(rest + block))
+        text = _BLANK.sub(" ", rest + block)
+        *lines, rest = (line[: LONGEST_LINE + 1] for line in _LINE_END.split(text))
         yield from lines
-    if rest.strip(MARKS):
+    if rest.strip():
         yield rest
 
 
@@ -31,5 +32,5 @@ def pieces(chunks: Iterable[bytes], size: int) -> Iterator[tuple[int, bytes]]:
         if len(piece) >= size:
             yield before, bytes(piece)
             before, piece = number, bytearray(codecs.BOM_UTF8)
-        piece += line.encode(errors="surrogateescape") + b"\n"
+        piece += line.encode() + b"\n"
     yield before, bytes(piece)

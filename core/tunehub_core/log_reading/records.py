@@ -14,7 +14,7 @@ from tunehub_core.devices import DEVICE_NAME
 from tunehub_core.errors import InputError
 from tunehub_core.keys import check_key, tensors_of
 from tunehub_core.log_reading.configs import usable_config
-from tunehub_core.log_reading.lines import LONGEST_LINE, MARKS, log_lines
+from tunehub_core.log_reading.lines import LONGEST_LINE, log_lines
 from tunehub_core.log_reading.naming import model_of
 from tunehub_core.log_reading.report import ImportReport, Unusable, skip
 from tunehub_core.targets import Target, parse_target
@@ -23,7 +23,6 @@ from tunehub_core.trials import Config
 _TEMPLATE = re.compile(r"[\w./:+\-]{1,100}", re.ASCII)
 _VERSION = re.compile(r"[\w.+\-]{1,50}", re.ASCII)
 _RECORD_START = re.compile(r'(?=\{\s*"input")')
-_MARGIN = f" \t\v\f\xa0\udca0\u200b{MARKS}"
 _MOST_RECORDS_IN_A_LINE = 50
 _LONGEST_SECONDS = 1e6
 _LATEST_TIME = 2**33
@@ -173,13 +172,13 @@ def _parts(text: str) -> list[str]:
     if text.count('"input"') < 2:
         return [text]
     parts = _RECORD_START.split(text, _MOST_RECORDS_IN_A_LINE)
-    return [part.strip(_MARGIN) for part in parts if part]
+    return [part.strip() for part in parts if part]
 
 
 def read_log(chunks: Iterable[bytes], report: ImportReport) -> Iterator[LoggedRecord]:
     """The good records. The other lines go into the report, but for comments."""
     for line, whole in enumerate(log_lines(chunks), 1):
-        text = whole.strip(_MARGIN)
+        text = whole.strip()
         if text.startswith("#"):
             continue
         if len(whole) > LONGEST_LINE:
