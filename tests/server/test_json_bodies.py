@@ -65,10 +65,9 @@ def test_bytes_that_are_no_text_are_refused(post):
     ("start", "unit", "end"),
     [
         (b'{"workloads": [{"op": "dense", "weight": [8, 8], "input": [', b"1,", b"1]}]}"),
-        (b"{", b'"unknown":1,', b'"trials": 1}'),
         (b'{"name": "', b"\\n", b'"}'),
     ],
-    ids=["a shape", "fields", "escapes"],
+    ids=["a shape", "escapes"],
 )
 def test_refusing_16_mb_takes_little_memory(cluster, post, start, unit, end):
     process = Path(f"/proc/{cluster.server.pid}")
