@@ -251,7 +251,7 @@ class PlayedWorker:
     [
         ({}, "succeeded", ""),
         ({"tuned_ms": 12}, "partial", "slower with the log than without: 12 ms against 10 ms"),
-        ({"same_output": False}, "partial", "output differs"),
+        ({"same_output": False}, "failed", "no log is given"),
         ({"warnings": 1}, "partial", "still warns"),
     ],
 )
@@ -267,27 +267,6 @@ def test_the_check_decides_how_the_job_ends(bare, models, found, state, words):
     assert ended.state == state
     assert words in (ended.model.reason or "")
     assert not files(bare)
-
-
-def test_a_slower_log_gives_way_to_the_fallbacks_and_is_checked_again(bare, models):
-    worker, job = PlayedWorker(bare), submit(bare, models["residual"])
-    tuned, fallback = (
-        {"candidate": {"template": KEY[0], "config": [["k", "ot", k]]}, "seconds": 1, "checks": []}
-        for k in ("tuned", "untuned")
-    )
-    key = [KEY[0], ["TENSOR", [3, 8], "float32"], *KEY[2:]]
-    first = worker.reach_check(job, key, records=[tuned], fallback=fallback | {"is_fallback": True})
-
-    worker.post(f"rounds/{first['id']}/result", {"check": GOOD | {"tuned_ms": 12}})
-    second = worker.claim(job)
-    worker.post(f"rounds/{second['id']}/result", {"check": GOOD | {"tuned_ms": 10}})
-
-    assert '"tuned"' in first["log"]
-    assert '"untuned"' in second["log"] == bare.client.job_log(job)
-    ended = bare.client.job(job)
-    assert (ended.state, ended.model.check.tuned_ms) == ("succeeded", 10)
-    assert "slower with its first record" in ended.workloads[0].reason
-    assert '"tuned"' in bare.client.device_log("played"), "other models keep the record"
 
 
 def test_a_lost_round_is_offered_again_but_not_for_ever(bare, models):

@@ -156,7 +156,8 @@ class Workload(BaseModel):
     device: str | None
     tvm_version: str | None = Field(None, description="Of the TVM that tunes it.")
     status: WorkloadStatus = Field(
-        description="`fallback`: nothing beat TVM's default, so that is what the record holds."
+        description="`fallback`: the record holds TVM's default. If a config beat it, `reason` "
+        "says why that is not used."
     )
     reason: str | None = Field(description="Why it waits or failed, or what else to know.")
     trials: int = Field(0, description="All stored trials of this operator on the device.")

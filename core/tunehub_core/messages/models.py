@@ -9,7 +9,7 @@ from pydantic import (
 )
 
 _LABEL_CHARACTERS = 200
-# Two builds of one model differ by this much from noise alone.
+# Two builds of the same code can differ by this much in every turn, by where they lie in memory.
 _SLOWER = 1.03
 _Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 _Milliseconds = Annotated[float, Field(ge=1e-9, le=1e12)]
@@ -38,6 +38,12 @@ class ModelCheck(BaseModel):
     max_output: _Amount = Field(description="The largest absolute value of the untuned outputs.")
     untuned_ms: _Milliseconds
     tuned_ms: _Milliseconds
+    spread: _Amount = Field(
+        0, description="How far `tuned_ms` may be off beside `untuned_ms`, as a share of it."
+    )
+    only_fallbacks: bool = Field(
+        False, description="Whether the log has only TVM's fallback configs, and so is no change."
+    )
     layout_changes: int = Field(description="Kernels that change a tensor's layout, with the log.")
     untuned_layout_changes: int
     kernels: list[KernelTime] = Field([], description="Where the time goes, the longest first.")
@@ -63,7 +69,12 @@ class ModelCheck(BaseModel):
     @property
     def slower(self) -> bool:
         """Whether the log makes the model slower, by more than noise."""
-        return self.tuned_ms > self.untuned_ms * _SLOWER
+        at_least = self.tuned_ms * (1 - self.spread)
+        return not self.only_fallbacks and at_least > self.untuned_ms * _SLOWER
+
+    @property
+    def is_wrong(self) -> bool:
+        return not self.same_output or self.matches_onnxruntime is False
 
 
 class Model(BaseModel):
@@ -93,4 +104,4 @@ class Model(BaseModel):
     def is_wrong(self) -> bool:
         """Whether its check found a wrong output, at any size. The job then has no log."""
         checks = filter(None, [self.check, *self.more_checks])
-        return any(not check.same_output or check.matches_onnxruntime is False for check in checks)
+        return any(check.is_wrong for check in checks)

@@ -58,7 +58,8 @@ export function workloadTerms({ workloads, model, trials }) {
     ["Fallback", "is TVM's default config, which a build uses where it has no record."],
     workloads.some((w) => w.status === "fallback") && [
       "The status fallback",
-      "means that nothing beat it. Its record holds that config, and still ends the warning.",
+      "means that the record holds that config, which still ends the warning. If another config " +
+        "was faster, the operator says why it is not used.",
     ],
     workloads.some(isUnverified) && [
       "Unverified",

@@ -5,7 +5,7 @@ import time
 from collections import Counter
 
 from tunehub_core.errors import InputError
-from tunehub_core.input_shapes import spell_all
+from tunehub_core.input_shapes import Shapes, spell_all
 from tunehub_core.messages import ModelCheck
 from tunehub_core.rounds import ModelRound, ModelRoundKind, RoundResult
 from tunehub_core.targets import parse_target
@@ -14,7 +14,7 @@ from tunehub_server.exports.by_engine import EXPORTS
 from tunehub_server.intake.layouts import add_extracted
 from tunehub_server.intake.models import read_extracted
 from tunehub_server.intake.requests import leave_to_library
-from tunehub_server.scheduling import placement, retreats
+from tunehub_server.scheduling import placement, slower_logs
 from tunehub_server.store import devices, jobs, model_files, models, tasks, workloads
 from tunehub_server.store.database import Db
 from tunehub_server.store.jobs import JobRow
@@ -92,15 +92,16 @@ def fail(db: Db, job_id: str, error: str, permanent: bool) -> None:
 def _problems(check: ModelCheck) -> str | None:
     found = []
     if check.matches_onnxruntime is False:
+        reference = "ONNX's exact reference" if check.by_exact_reference else "ONNX Runtime"
         found.append(
-            "TVM's build does not compute what ONNX Runtime does, so do not use it. "
+            f"TVM's build does not compute what {reference} does, so do not use it. "
             f"{check.onnxruntime_note} Export that part in another form, or try the other engine."
         )
     if not check.same_output:
         found.append(
             f"With the log, the model's output differs by up to {check.max_difference:.3g}, where "
-            f"the largest value is {check.max_output:.3g}. Do not use the log until you have "
-            "compared the two builds on real inputs."
+            f"the largest value is {check.max_output:.3g}. Build without a log, or try the other "
+            "engine."
         )
     if check.warnings:
         found.append(
@@ -113,20 +114,36 @@ def _problems(check: ModelCheck) -> str | None:
         found.append(
             f"The model is slower with the log than without: {check.tuned_ms:.3g} ms against "
             f"{check.untuned_ms:.3g} ms.{cause} Build without the log, or tune again with more "
-            "--trials on a quiet machine."
+            "--trials."
         )
     return " ".join(found) or None
 
 
-def _problems_at_any_size(model: ModelRow, checks: list[ModelCheck]) -> str | None:
-    sizes = [json.loads(model.inputs), *json.loads(model.more_inputs)]
-    if len(checks) != len(sizes):
-        return "The worker checked only the first size. Upgrade its TuneHub, and tune again."
-    found = []
-    for shapes, check in zip(sizes, checks, strict=True):
-        if problems := _problems(check):
-            found.append(f"At {spell_all(shapes)}: {problems}" if len(sizes) > 1 else problems)
-    return " ".join(found) or None
+def _problems_at_any_size(sizes: list[tuple[Shapes, ModelCheck]]) -> list[str]:
+    return [
+        f"At {spell_all(shapes)}: {problems}" if len(sizes) > 1 else problems
+        for shapes, check in sizes
+        if (problems := _problems(check))
+    ]
+
+
+def _take_checks(db: Db, job_id: str, checks: list[ModelCheck], result: RoundResult) -> None:
+    model = models.get(db, job_id)
+    inputs = [json.loads(model.inputs), *json.loads(model.more_inputs)]
+    sizes = list(zip(inputs, checks, strict=False))
+    is_wrong = any(check.is_wrong for check in checks)
+    slower_logs.mark_untuned(db, job_id, checks)
+    if not is_wrong and slower_logs.take_a_step(db, job_id, sizes):
+        return
+    more = json.dumps([check.model_dump() for check in checks[1:]])
+    models.update(db, job_id, checked=checks[0].model_dump_json(), more_checks=more)
+    models.add_findings(db, job_id, result)
+    found = _problems_at_any_size(sizes)
+    if len(checks) != len(inputs):
+        found.append("The worker checked only the first size. Upgrade its TuneHub, and tune again.")
+    if is_wrong:
+        found.insert(0, "The model's output is wrong, so no log is given.")
+    jobs.end_model(db, job_id, " ".join(found) or None, failed=is_wrong)
 
 
 def apply(db: Db, round_: RoundRow, result: RoundResult) -> None:
@@ -134,13 +151,7 @@ def apply(db: Db, round_: RoundRow, result: RoundResult) -> None:
     if result.error:
         fail(db, job_id, result.error, result.permanent)
     elif round_.kind == "check" and result.check:
-        checks = [result.check, *result.more_checks]
-        if retreats.choose_again(db, job_id, checks):
-            return
-        more = json.dumps([check.model_dump() for check in result.more_checks])
-        models.update(db, job_id, checked=result.check.model_dump_json(), more_checks=more)
-        models.add_findings(db, job_id, result)
-        jobs.end_model(db, job_id, _problems_at_any_size(models.get(db, job_id), checks))
+        _take_checks(db, job_id, [result.check, *result.more_checks], result)
     elif round_.kind == "extract" and result.extracted is not None:
         try:
             found = read_extracted(result.extracted, models.get(db, job_id).target)

@@ -42,7 +42,7 @@ class ModelRow(NamedTuple):
     rewritten_digest: str | None
     build_settings: str
     notes: str
-    retreats: int
+    fallback_steps: str
 
 
 def add(

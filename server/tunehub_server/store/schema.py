@@ -484,6 +484,9 @@ SELECT DISTINCT device, template, key, target, 1 FROM imported WHERE NOT built A
 CREATE INDEX unbuilt_by_target ON unbuilt (device, target, held)
 """
 
+# It takes the place of `retreats`, which only SQLite 3.35 and later could drop.
+_FALLBACK_STEPS = "ALTER TABLE models ADD COLUMN fallback_steps TEXT NOT NULL DEFAULT '{}'"
+
 MIGRATIONS = [
     _FIRST,
     _CONFIRM_SHAPES_AGAIN,
@@ -500,6 +503,7 @@ MIGRATIONS = [
     _BUILD_IMPORTS,
     _LESSONS,
     _CHECK_IMPORTS,
+    _FALLBACK_STEPS,
 ]
 
 
