@@ -1,5 +1,5 @@
-# Redis, the server and a CPU worker. `--profile cuda` and `--profile rocm` add GPU workers,
-# and `--profile board` one for a board. docs/cluster.md describes the variables.
+# Redis, the server and a CPU worker. `--profile cuda`, `rocm` or `board` starts a worker for that
+# device in the CPU worker's place. docs/cluster.md describes the variables.
 name: tunehub
 
 x-build: &build
@@ -55,6 +55,9 @@ services:
 
   worker:
     <<: *worker
+    # The empty profile is active only while no other is. Any other worker compiles on every core,
+    # which would disturb this one's timings.
+    profiles: ["", cpu]
     build: {<<: *build, target: worker, args: {<<: *build-args, KIND: cpu}}
 
   worker-cuda:

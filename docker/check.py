@@ -194,6 +194,14 @@ def check_cluster() -> None:
     expect(third.ask(path) == log, "a backup restores the log into it")
 
 
+def profiles() -> None:
+    for profile in ("", *PROFILES):
+        chosen = ("--profile", profile) if profile else ()
+        workers = [n for n in compose(*chosen, "config", "--services").split() if "worker" in n]
+        wanted = f"worker-{profile}".rstrip("-")
+        expect(workers == [wanted], f"{wanted} shares its cores with no other worker", workers)
+
+
 def build() -> None:
     # One at a time, so that each finds the layers that it shares with the one before.
     for service in ("redis", "server", "worker", *(f"worker-{name}" for name in PROFILES)):
@@ -224,7 +232,7 @@ def doctor() -> None:
 
 
 def main() -> None:
-    steps = {step.__name__: step for step in (build, cluster, doctor)}
+    steps = {step.__name__: step for step in (profiles, build, cluster, doctor)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("steps", nargs="*", help=f"any of {', '.join(steps)}; by default all")
     chosen = parser.parse_args().steps or list(steps)
