@@ -99,6 +99,10 @@ class Gpu:
             fcntl.flock(lock, fcntl.LOCK_EX)
             yield
 
+    def shared(self, percent):
+        """Another program has the device open too, and takes this share of its time."""
+        return self._condition("other_load", percent)
+
     def with_free_memory(self, count):
         return self._condition("free_bytes", count)
 

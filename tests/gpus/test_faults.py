@@ -89,6 +89,17 @@ def test_a_job_waits_for_a_busy_device_and_says_why(hub):
     assert hub.client.wait(job.id, timeout=300).state == "succeeded"
 
 
+def test_nothing_is_timed_while_another_program_works_on_the_gpu(hub):
+    with hub.gpu.shared(percent=75):
+        job = hub.client.submit([new_layer()], trials=1)
+        until(lambda: "using its GPU" in (hub.client.job(job.id).waiting_for or ""), 60)
+        assert outcomes(hub, job) == []
+
+    with hub.gpu.shared(percent=0):  # a program that only has it open is no reason to wait
+        assert hub.client.wait(job.id, timeout=300).state == "succeeded"
+    assert outcomes(hub, job) == ["ok"]
+
+
 def test_a_dropped_launch_is_a_failed_trial(hub):
     # The fallback has one thread to a block, and the search wants more.
     with hub.gpu.dropping(r"threads=(?!1$)"):

@@ -1,4 +1,4 @@
-"""Asks a GPU's driver directly, with no TVM, and explains a machine that has no device.
+"""Asks a GPU's driver directly, with no TVM, whether it has a device and who else uses that.
 
 A process that has asked must not fork, so the worker runs this module as a program.
 """
@@ -7,12 +7,14 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import functools
 import json
 import os
 import re
 import sys
+import time
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any, Callable, TypedDict
 
 from tunehub_engines.protocol import MissingTools
 
@@ -24,6 +26,12 @@ OLDEST_CUDA_ARCH = {13: 75, 12: 50}
 
 _CUDA_MAJOR, _CUDA_MINOR = 75, 76  # the attributes that hold a compute capability
 _HIP_NAME_BYTES, _HIP_PROPERTIES_BYTES = 256, 8192
+_BUS_ID_BYTES = 32
+_NVML_INSUFFICIENT_SIZE = 7
+# A desktop that is only shown stays below this load.
+_IDLE_PERCENT = 5
+# A driver averages the load over up to a second, so it takes that long to forget our own work.
+_LOAD_SECONDS, _LOAD_POLL_SECONDS = 1.5, 0.02
 _PASS_NVIDIA = "pass the GPU in with the NVIDIA Container Toolkit (docker run --gpus all)"
 _PASS_AMD = "pass the GPU in (docker run --device /dev/kfd --device /dev/dri)"
 
@@ -87,6 +95,64 @@ def rocm_architecture(index: int) -> str:
             "See what `rocminfo` finds, and install a ROCm that supports the GPU."
         )
     return found[0].decode()
+
+
+def _nvml(name: str) -> Any:
+    return _function(name, "libnvidia-ml.so.1")
+
+
+@functools.lru_cache(None)
+def _nvml_device(index: int) -> ctypes.c_void_p:
+    """NVML numbers the GPUs in another order than CUDA does, so it is asked by the bus."""
+    bus, device = ctypes.create_string_buffer(_BUS_ID_BYTES), ctypes.c_void_p()
+    if (
+        _cuda("cuDeviceGetPCIBusId")(bus, _BUS_ID_BYTES, _integer(_cuda("cuDeviceGet"), index))
+        or _nvml("nvmlInit_v2")()
+        or _nvml("nvmlDeviceGetHandleByPciBusId_v2")(bus, ctypes.byref(device))
+    ):
+        raise OSError("NVML does not know the device")
+    return device
+
+
+def _nvidia_load(index: int) -> int:
+    """In percent. With no other process on the GPU it is 0, and needs no time to settle."""
+    device, processes = _nvml_device(index), 0
+    for use in ("Compute", "Graphics"):
+        count, ask = ctypes.c_uint(), _nvml(f"nvmlDeviceGet{use}RunningProcesses_v3")
+        # Given no room for the list, it tells how much that would need.
+        if ask(device, ctypes.byref(count), None) == _NVML_INSUFFICIENT_SIZE:
+            processes += count.value
+    percent = (ctypes.c_uint * 2)()  # of the time with a kernel running, and with memory in use
+    if processes > 1:
+        _nvml("nvmlDeviceGetUtilizationRates")(device, percent)
+    return int(percent[0])
+
+
+def _amd_load(index: int) -> int:
+    bus = ctypes.create_string_buffer(_BUS_ID_BYTES)
+    _hip("hipDeviceGetPCIBusId")(bus, _BUS_ID_BYTES, index)
+    return int(Path("/sys/bus/pci/devices", bus.value.decode(), "gpu_busy_percent").read_text())
+
+
+_LOADS: dict[str, Callable[[int], int]] = {"cuda": _nvidia_load, "rocm": _amd_load}
+
+
+def others_use(kind: str, index: int) -> bool:
+    """Whether the GPU has work while this process, which has it open, gives it none.
+
+    False where the driver does not tell, as OpenCL's never does.
+    """
+    if kind not in _LOADS:
+        return False
+    end = time.monotonic() + _LOAD_SECONDS
+    try:
+        while _LOADS[kind](index) > _IDLE_PERCENT:
+            if time.monotonic() > end:
+                return True
+            time.sleep(_LOAD_POLL_SECONDS)
+    except (OSError, AttributeError):  # the library, the call or the file is missing
+        pass
+    return False
 
 
 def _device_file_problem(path: Path, how_to_pass: str) -> str | None:

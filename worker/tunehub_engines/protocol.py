@@ -190,8 +190,11 @@ class RunnerCalls(Protocol):
     def start_server(self, folder: str) -> tuple[int, str]:
         """Serve tvm.rpc until this process is killed. Gives the port and the key."""
 
-    def connect(self, port: int, key: str, folder: str, on_host: bool) -> None:
-        """Have the calls below reach the device through that server, and start its driver."""
+    def connect(self, port: int, key: str, folder: str, on_host: bool) -> int:
+        """Have the calls below reach the device through that server, and start its driver.
+
+        Gives the id of the process that will run the kernels.
+        """
 
     def survey(self, address: Address, machine: str, mcpu: str, threads: int) -> Board:
         """Describe a board's device. What is empty or 0 is found out."""
@@ -207,6 +210,9 @@ class RunnerCalls(Protocol):
 
     def race(self, programs: list[Program], rough: list[float]) -> list[float]:
         """Seconds for one run of each, timed in turns. `rough` is what each took in its check."""
+
+    def has_estimated(self) -> bool:
+        """Whether the cores were so busy that a time of this session is only an estimate."""
 
     def check(self, program: Program) -> Checked:
         """Run it on its example. Gives the checks that it passed, or refuses it."""

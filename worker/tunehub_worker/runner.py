@@ -73,7 +73,7 @@ class Runner:
         port, key = server.call(START_SECONDS, RunnerCalls.start_server, folder)
         session = self.engine.fork()
         self._open.callback(session.kill)
-        session.call(
+        session.kernels_pid = session.call(
             START_SECONDS, RunnerCalls.connect, port, key, folder, self.description["on_host"]
         )
         return session
@@ -201,6 +201,10 @@ class Runner:
     def race(self, programs: list[Program], rough: list[float]) -> list[float]:
         limit = PATIENT_SECONDS + _RUNS_IN_A_RACE * sum(rough)
         return self._use(lambda: self._attempt(limit, RunnerCalls.race, programs, rough))
+
+    def has_estimated(self) -> bool:
+        """Whether the cores were so busy that a time of the last race is only an estimate."""
+        return bool(self._session and self._session.call(START_SECONDS, RunnerCalls.has_estimated))
 
     def check(self, program: Program, limit: float) -> Checked:
         """In a new session, so that no other kernel's stray write can have spoilt anything."""

@@ -32,6 +32,7 @@ class WorkerSettings(Settings):
     target: str | None = None
     cc: Path | None = None
     throttle_factor: float = Field(1.25, gt=1)
+    wait_for_gpu: bool = True
 
     @property
     def board(self) -> str | None:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from tunehub_core.targets import DeviceKind
 from tunehub_core.trials import DEFAULT_ENGINE
+from tunehub_engines import busy_gpu
 from tunehub_engines.protocol import RunnerCalls
 from tunehub_worker import hardware, scratch, toolchains
 from tunehub_worker.boards import opening
@@ -44,7 +45,10 @@ def open_engine(
             toolchain = toolchains.managed(
                 name or DEFAULT_ENGINE, kind, settings.cache_dir, cuda, settings.wheels
             )
-    variables = {"TVM_NUM_THREADS": str(hardware.timing_threads(settings))}
+    variables = {
+        "TVM_NUM_THREADS": str(hardware.timing_threads(settings)),
+        busy_gpu.WAIT_VARIABLE: str(int(settings.wait_for_gpu)),
+    }
     if hardware.usable_cores() != os.cpu_count():
         variables["TVM_BIND_THREADS"] = "0"  # or TVM pins its threads to cores that are not ours
     with watchdog.suspended():

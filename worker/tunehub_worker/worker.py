@@ -34,7 +34,7 @@ from tunehub_core.rounds import (
 from tunehub_worker.link import Link
 from tunehub_worker.processes.children import ChildError, Crashed, Refused
 from tunehub_worker.processes.searcher import Searcher
-from tunehub_worker.processes.watchdog import Stopped, Watchdog
+from tunehub_worker.processes.watchdog import GpuBusy, Stopped, Watchdog
 from tunehub_worker.round_queue import RoundWorker
 from tunehub_worker.rounds import confirm, imported, layout, model, plan, search
 from tunehub_worker.rounds.context import Context
@@ -106,7 +106,7 @@ class Worker:
         while not self._left.wait(HEARTBEAT_SECONDS):
             hung = time.monotonic() - self._watchdog.last_fed > _HUNG_SECONDS
             current = None if hung else self._round
-            sickness = self._sickness
+            sickness = self._sickness or self._watchdog.waiting_for
             beat = Heartbeat(round=current, error=sickness or self._last_error, sick=bool(sickness))
             try:
                 reply = self._link.heartbeat(beat)
@@ -202,11 +202,14 @@ class Worker:
             return self._perform(spec)
         except Stopped:
             raise
+        except GpuBusy:
+            return RoundResult()
         except Exception as error:
             return self._failed(spec, error)
         finally:
             self._runners.release()
             self._scratch.clear()
+            self._watchdog.end_wait()
 
     def _run_round(self, round_id: str) -> None:
         self._watchdog.feed()

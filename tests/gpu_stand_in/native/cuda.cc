@@ -1,8 +1,9 @@
-// NVIDIA's runtime and driver, as far as TVM calls them.
+// NVIDIA's runtime, driver and NVML, as far as TVM and the worker call them.
 #include <cuda.h>
 #include <cuda_runtime_api.h>
 #include <dlfcn.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <cstring>
 #include <vector>
@@ -119,6 +120,10 @@ CUresult cuDeviceGetName(char* name, int size, CUdevice) {
   return strncpy(name, device::Setting("NAME").c_str(), size), CUresult(Started());
 }
 
+CUresult cuDeviceGetPCIBusId(char* id, int size, CUdevice index) {
+  return strncpy(id, device::BusId(index).c_str(), size), CUresult(Started());
+}
+
 CUresult cuGetErrorName(CUresult error, const char** name) {
   return *name = strdup(("CUDA error " + std::to_string(error)).c_str()), CUDA_SUCCESS;
 }
@@ -153,6 +158,22 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig* launch, CUfunction function, voi
   return cuLaunchKernel(function, launch->gridDimX, launch->gridDimY, launch->gridDimZ,
                         launch->blockDimX, launch->blockDimY, launch->blockDimZ, 0, nullptr,
                         parameters, extra);
+}
+
+// NVML's errors are 6 for "not found" and 7 for "insufficient size".
+int nvmlInit_v2() { return 0; }
+
+int nvmlDeviceGetHandleByPciBusId_v2(const char* id, void** found) {
+  return *found = &current_device, id == device::BusId(current_device) ? 0 : 6;
+}
+
+int nvmlDeviceGetComputeRunningProcesses_v3(void*, unsigned* count, void*) {
+  return *count = device::OtherLoad() < 0 ? 1 : 2, 7;
+}
+int nvmlDeviceGetGraphicsRunningProcesses_v3(void*, unsigned* count, void*) { return *count = 0; }
+
+int nvmlDeviceGetUtilizationRates(void*, unsigned* percent) {
+  return percent[0] = percent[1] = std::max(device::OtherLoad(), 0), 0;
 }
 
 // apache-tvm links to it, and no sketch uses it.

@@ -58,6 +58,7 @@ struct Conditions {
   std::string dropped = Condition("dropped");
   std::regex dropped_pattern{dropped};
   double slowdown = std::max(atof(Condition("slow_clocks").c_str()), 1.0);
+  double share = 1 - std::max(OtherLoad(), 0) / 100.0;
 };
 
 }  // namespace
@@ -82,6 +83,13 @@ bool OpenContext() {
   }
   return has_context;
 }
+
+int OtherLoad() {
+  std::string load = Condition("other_load");
+  return load.empty() ? -1 : std::stoi(load);
+}
+
+std::string BusId(int index) { return "ffff:0" + std::to_string(index) + ":00.0"; }
 
 void* Allocate(size_t bytes) {
   std::string free_bytes = Condition("free_bytes");
@@ -149,7 +157,7 @@ bool Launch(const Kernel& kernel, Dim3 grid, Dim3 block, void* const* values) {
       durations[key] = kLaunchMs;
     }
   }
-  double taken = durations[key] * (worked_ms < kRampMs ? conditions.slowdown : 1);
+  double taken = durations[key] * (worked_ms < kRampMs ? conditions.slowdown : 1) / conditions.share;
   clock_ms += taken;
   worked_ms += taken;
   last_launch_ms = Milliseconds(CLOCK_MONOTONIC);

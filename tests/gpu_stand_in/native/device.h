@@ -19,6 +19,11 @@ bool Start();
 // False while another process has the device.
 bool OpenContext();
 
+// The share of the time, in percent, that another program keeps it busy. -1 if none has it open.
+int OtherLoad();
+// Where a device is on the PCI bus.
+std::string BusId(int index);
+
 // The host cannot read through the address. Null if there is no room.
 void* Allocate(size_t bytes);
 void Free(void* address);

@@ -1,6 +1,11 @@
-// AMD's HIP runtime, as far as TVM calls it.
+// AMD's HIP runtime, as far as TVM and the worker call it, and the load that amdgpu shows in /sys.
 #include <hip/hip_runtime_api.h>
+#include <linux/fcntl.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
+#include <algorithm>
 #include <cstring>
 
 #include "device.h"
@@ -29,6 +34,16 @@ int Attribute(hipDeviceAttribute_t which) {
 
 extern "C" {
 
+// Python opens files with this call.
+int open64(const char* path, int flags, unsigned mode) {
+  if (path != "/sys/bus/pci/devices/" + device::BusId(current_device) + "/gpu_busy_percent") {
+    return syscall(SYS_openat, AT_FDCWD, path, flags, mode);
+  }
+  std::string load = std::to_string(std::max(device::OtherLoad(), 0)) + "\n";
+  int file = memfd_create("load", 0);
+  return pwrite(file, load.data(), load.size(), 0) < 0 ? -1 : file;
+}
+
 int hsa_init() { return Started(); }
 int hsa_shut_down() { return 0; }
 
@@ -43,6 +58,10 @@ hipError_t hipDeviceGetAttribute(int* value, hipDeviceAttribute_t which, int) {
 
 hipError_t hipDeviceGetName(char* name, int size, hipDevice_t) {
   return strncpy(name, device::Setting("NAME").c_str(), size), Started();
+}
+
+hipError_t hipDeviceGetPCIBusId(char* id, int size, int index) {
+  return strncpy(id, device::BusId(index).c_str(), size), Started();
 }
 
 // From ROCm 6 on, the header renames the call, and the library has it under both names.

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 import time
-from typing import Any
+from typing import Any, Callable
 
 import numpy as np
 import tvm
 
+from tunehub_engines import contention
 from tunehub_engines.protocol import Json
 from tunehub_engines.reference import Array
 from tunehub_engines.runners.checks import RESHAPE
@@ -49,19 +50,28 @@ class KernelTimer:
         """`values` has the model's inputs and its weights."""
         tensors, calls = _tensors(graph, values, device), calls_of(graph)
         self._device, self.functions = device, [name for name, _ in calls]
+        self._is_cpu = device.device_type == tvm.cpu().device_type
         self._calls = [(library[name], [tensors[n] for n in entries]) for name, entries in calls]
         nothing = tvm.get_global_func("testing.nop")
         empty_calls = [(nothing, arguments) for _, arguments in self._calls]
         self._overhead = np.min([self._lap(empty_calls) for _ in range(3)], axis=0)
 
-    def _lap(self, calls: list[tuple[Any, list[Any]]]) -> Array:
-        marks, is_cpu = [time.perf_counter()], self._device.device_type == tvm.cpu().device_type
+    def _lap_by(self, clock: Callable[[], float], calls: list[tuple[Any, list[Any]]]) -> Array:
+        marks = [clock()]
         for function, arguments in calls:
             function(*arguments)
-            if not is_cpu:
+            if not self._is_cpu:
                 self._device.sync()
-            marks.append(time.perf_counter())
+            marks.append(clock())
         return np.diff(marks)
+
+    def _lap(self, calls: list[tuple[Any, list[Any]]]) -> Array:
+        with contention.Watch() as watch:
+            seconds = self._lap_by(time.perf_counter, calls)
+        if not self._is_cpu or contention.is_harmless(watch.lost, seconds.sum()):
+            return seconds
+        with contention.on_one_core():
+            return np.minimum(seconds, self._lap_by(time.thread_time, calls))
 
     def run(self) -> Array:
         """The seconds of each call, less what it takes Python to make one."""

@@ -101,7 +101,7 @@ def check(
         build = new_build(onnx_import.read(variant, shapes), target, log, f"{path}.nodes.so")
         return build.start(device, {**inputs, **further}).outputs()
 
-    timers = [executor.timer(model_race.turn_ms(setup.kind)) for executor in executors]
+    timers = [executor.timer(model_race.turn_ms(setup)) for executor in executors]
     return {
         "warnings": len({workload for workload, config in tuned.watch.used if config.is_fallback}),
         "untuned_warnings": len({workload for workload, _ in untuned.watch.used}),
@@ -109,7 +109,7 @@ def check(
         "untuned_layout_changes": untuned.layout_changes,
         "build_settings": sorted(llvm_faults.needed),
         **comparison.outputs(results[0], results[1], tolerance),
-        **model_race.race(*timers),
+        **model_race.race(setup, *timers),
         "calls": [build.kernels(device, inputs) for build in (untuned, tuned)],
         **onnx_runtime.agreement(path, list(inputs.values()), results[1], half, run),
     }

@@ -137,9 +137,7 @@ def check(setup: Setup, path: str, shapes: Json, target: str, log: Json) -> Json
         machine = _start(_read(variant, shapes), database, tvm_target, device, f"{path}.nodes.so")
         return _arrays(machine["main"](*inputs, *(on_device(a, device) for a in further.values())))
 
-    timers = [
-        m.time_evaluator("main", device, 1, 1, model_race.turn_ms(setup.kind)) for m in machines
-    ]
+    timers = [m.time_evaluator("main", device, 1, 1, model_race.turn_ms(setup)) for m in machines]
     return {
         "warnings": len(missing),
         "untuned_warnings": len(kernels),
@@ -147,6 +145,6 @@ def check(setup: Setup, path: str, shapes: Json, target: str, log: Json) -> Json
         "layout_changes": 0,
         "untuned_layout_changes": 0,
         **comparison.outputs(untuned, tuned, tolerance),
-        **model_race.race(*(functools.partial(timer, *inputs) for timer in timers)),
+        **model_race.race(setup, *(functools.partial(timer, *inputs) for timer in timers)),
         **onnx_runtime.agreement(path, values, tuned, half, run),
     }

@@ -17,16 +17,29 @@ import numpy as np
 import tvm.rpc
 from tvm.rpc import server
 
+from tunehub_engines import drivers
+from tunehub_engines.contention import Timed
 from tunehub_engines.lifetime import die_with_parent
 from tunehub_engines.protocol import DeviceFault, cause_of
 from tunehub_engines.reference import Array
-from tunehub_engines.runners import Runner
+from tunehub_engines.runners import Runner, cpu_timing
 from tunehub_engines.runners.local import LocalRunner
 
 _LOOPBACK = "127.0.0.1"
 _UPLOAD, _VIEW, _DOWNLOAD = "tunehub.upload", "tunehub.last_view", "tunehub.download"
+_TIME, _GPU_IN_USE, _PID = "tunehub.time", "tunehub.gpu_in_use", "tunehub.pid"
 # Arrays travel in this file: the managed TVM's RPC moves only 30 MB a second.
 _ARRAY = "array.npy"
+
+
+def _time_on_cpu(module: Any, name: str, repeat: int, ms: int, *arguments: Any) -> str:
+    if repeat:
+        return json.dumps(cpu_timing.least(module, name, arguments, repeat, ms))
+    return json.dumps(cpu_timing.one_run(module, name, arguments))
+
+
+def _register(name: str, function: Any) -> None:
+    (getattr(tvm, "register_global_func", None) or tvm.register_func)(name, function)
 
 
 def _save(file: Path, values: Array) -> None:
@@ -60,10 +73,9 @@ def _offer_arrays(local: LocalRunner, file: Path) -> None:
             return repr(error)
         return ""
 
-    register = getattr(tvm, "register_global_func", None) or tvm.register_func
-    register(_UPLOAD, upload)
-    register(_VIEW, lambda: views.pop())
-    register(_DOWNLOAD, download)
+    _register(_UPLOAD, upload)
+    _register(_VIEW, lambda: views.pop())
+    _register(_DOWNLOAD, download)
 
 
 def start_server(local: LocalRunner, folder: str) -> tuple[int, str]:
@@ -76,6 +88,9 @@ def start_server(local: LocalRunner, folder: str) -> tuple[int, str]:
     server.logger.setLevel(logging.WARNING)
     threading.excepthook = lambda _: None
     _offer_arrays(local, Path(folder, _ARRAY))
+    _register(_TIME, _time_on_cpu)
+    _register(_GPU_IN_USE, drivers.others_use)
+    _register(_PID, lambda: os.getpid())
     # Each session is a fork of this process, and so has the GPU back ends but no driver state.
     multiprocessing.set_start_method("fork", force=True)
     os.register_at_fork(after_in_child=lambda: die_with_parent(pid))
@@ -91,7 +106,19 @@ class RpcRunner(Runner):
 
     def __init__(self, port: int, key: str, folder: str, kind: str, index: int) -> None:
         self._remote, self._file = tvm.rpc.connect(_LOOPBACK, port, key), Path(folder, _ARRAY)
-        self.device = self._remote.device(kind, index)
+        self.device, self._place = self._remote.device(kind, index), (kind, index)
+        self._time = self._remote.get_function(_TIME)
+        self.pid = int(self._remote.get_function(_PID)())
+        """Of the process that runs the kernels."""
+
+    def time_on_cpu(
+        self, module: Any, name: str, arguments: list[Any], repeat: int, ms: int
+    ) -> Timed:
+        """The least of a time evaluator's repeats. With a `repeat` of 0, one plain run."""
+        return Timed(*json.loads(self._time(module, name, repeat, ms, *arguments)))
+
+    def others_use_the_gpu(self) -> bool:
+        return bool(self._remote.get_function(_GPU_IN_USE)(*self._place))
 
     def load(self, library: str) -> Any:
         return self._remote.load_module(library)

@@ -11,6 +11,7 @@ from typing import Any, Iterable, List, Sequence, Tuple
 
 import numpy as np
 
+from tunehub_engines import turns
 from tunehub_engines.protocol import LONG_RUN_SECONDS, Program, Step, Tensor
 from tunehub_engines.reference import Array, harmless_values
 from tunehub_engines.runners import Runner, checks
@@ -27,7 +28,9 @@ _LONGEST_DELAY = 0.02
 _SINGLE_RUN = 0.05
 # No noise makes up for these factors: the first for short kernels, the second for long ones.
 _OUT_OF_THE_RACE, _OUT_OF_A_LONG_RACE = 5, 1.25
-_FEWEST_TURNS, _MOST_TURNS, _RACE_SECONDS = 3, 7, 4
+_FEWEST_TURNS, _USUAL_TURNS, _MOST_TURNS, _RACE_SECONDS = 3, 7, 28, 4
+# Further turns would not change which is faster by more than this.
+_SURE = 0.01
 # A GPU that has been idle for this long may have lowered its clocks.
 _IDLE_SECONDS = 0.05
 
@@ -47,6 +50,13 @@ _ON_HOST = Milliseconds(warm_up=0, quick=1, close=3, lap=3)
 _ON_GPU = Milliseconds(warm_up=300, quick=5, close=50, lap=25)
 
 
+def _is_decided(laps: list[list[float]]) -> bool:
+    """Whether the fastest of the others is surely faster than the first, slower, or as fast."""
+    ratios = [[lap[place] / lap[0] for lap in laps] for place in range(1, len(laps[0]))]
+    best = min(ratios, key=statistics.median, default=[1.0])
+    return turns.spread(best) <= max(abs(1 / statistics.median(best) - 1), _SURE)
+
+
 class Timer:
     """Keeps input buffers on the device between candidates."""
 
@@ -55,6 +65,8 @@ class Timer:
         self._ms = _ON_HOST if on_host else _ON_GPU
         self._buffers: dict[tuple[int, int, str], Any] = {}
         self._last_used = -math.inf
+        self.has_estimated = False
+        """Whether other programs have left it no way to measure some time."""
 
     def _values(self, position: int, size: int, dtype: str) -> Array:
         # Made on the host: TVM's own random fill can crash on GPU memory.
@@ -147,6 +159,8 @@ class Timer:
     def race(self, programs: list[Program], rough: list[float]) -> list[float]:
         """Time programs in turns, so that noise hits all alike. Long ones get fewer turns.
 
+        The race goes on while noise could decide whether the first program is beaten.
+
         Gives each one's seconds. They are medians of ratios to the first program within a turn,
         which a slow spell of the machine leaves as they are.
         """
@@ -162,9 +176,11 @@ class Timer:
         if are_long and len(racing) == 1:
             return times
         laps = [[times[number] for number in racing]]
-        turns = min(max(int(_RACE_SECONDS / sum(laps[0])), _FEWEST_TURNS), _MOST_TURNS)
-        later = self._laps((load(n), times[n]) for n in racing * (turns - 1))
-        laps += [later[start : start + len(racing)] for start in range(0, len(later), len(racing))]
+        most = min(max(int(_RACE_SECONDS / sum(laps[0])), _FEWEST_TURNS), _MOST_TURNS)
+        while len(laps) < most and (len(laps) == 1 or not _is_decided(laps)):
+            count = min(_USUAL_TURNS - len(laps) % _USUAL_TURNS, most - len(laps))
+            later = self._laps((load(n), times[n]) for n in racing * count)
+            laps += [later[n : n + len(racing)] for n in range(0, len(later), len(racing))]
         first = statistics.median(lap[0] for lap in laps)
         for place, number in enumerate(racing):
             times[number] = first * statistics.median(lap[place] / lap[0] for lap in laps)

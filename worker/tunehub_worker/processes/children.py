@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from tunehub_core.errors import TuneHubError
+from tunehub_engines import contention
 from tunehub_engines.protocol import cause_of
 from tunehub_worker.processes.watchdog import Watchdog
 
@@ -57,6 +58,8 @@ class Child:
 
     def __init__(self, channel: socket.socket, watchdog: Watchdog) -> None:
         self.pid: int | None = None
+        self.kernels_pid: int | None = None
+        """The process that runs kernels for it, if another does."""
         self.alive = True
         self.process: subprocess.Popen[bytes] | None = None
         """Set if it is the worker's own child, and not a fork server's."""
@@ -64,12 +67,15 @@ class Child:
         self.channel, self._watchdog = channel, watchdog
         self._received = bytearray()
         self._limit = self._deadline = 0.0
+        self._thread_times: dict[int, dict[int, contention.ThreadTimes]] = {}
 
     def fileno(self) -> int:
         return self.channel.fileno()
 
     def expect(self, limit: float) -> None:
         self._limit, self._deadline = limit, self._watchdog.clock.now() + limit
+        pids = filter(None, [self.pid, self.kernels_pid])
+        self._thread_times = {pid: contention.thread_times(pid) for pid in pids}
 
     def send(
         self,
@@ -89,7 +95,10 @@ class Child:
 
     @property
     def overdue(self) -> bool:
-        return self._watchdog.clock.now() > self._deadline
+        """The time for which other programs kept it from a core does not count."""
+        late = self._watchdog.clock.now() - self._deadline
+        waits = (contention.delay_since(t, pid) for pid, t in self._thread_times.items())
+        return late > 0 and late > sum(waits)
 
     def receive(self) -> Any:
         """Wait for the answer to the last call."""

@@ -1,4 +1,4 @@
-"""The clock of time limits. It stands still while the worker is suspended."""
+"""The clock of time limits. It stands still while the worker is suspended, or is told to."""
 
 import time
 
@@ -11,13 +11,14 @@ class Clock:
 
     def __init__(self) -> None:
         self._read_at, self._seconds, self._jumps = time.time(), 0.0, 0
+        self.is_stopped = False
 
     def now(self) -> float:
         previous, self._read_at = self._read_at, time.time()
         step = self._read_at - previous
         counted = min(max(step, 0), _LONGEST_STEP_SECONDS)
         self._jumps += counted != step
-        self._seconds += counted
+        self._seconds += 0 if self.is_stopped else counted
         return self._seconds
 
     def jumps(self) -> int:

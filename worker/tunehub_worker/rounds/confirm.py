@@ -184,11 +184,12 @@ class _Confirmation:
         racing = [f for f in dict.fromkeys([baseline, *finalists]) if f.built and not f.error]
         programs = [finalist.built["program"] for finalist in racing if finalist.built]
         times = self._runner.race(programs, [f.seconds for f in racing]) if programs else []
+        estimated = self._runner.has_estimated()
         for finalist, seconds in zip(racing, times, strict=True):
             finalist.seconds = seconds
         # The race can give the lead to a config whose conversions were only estimated.
         self._by_cost([(f.seconds, f.candidate) for f in racing if f.candidate])
-        return self._verdict.result(finalists, baseline, fused)
+        return self._verdict.result(finalists, baseline, fused, estimated)
 
 
 def run(context: Context) -> RoundResult:

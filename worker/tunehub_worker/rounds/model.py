@@ -23,6 +23,7 @@ from tunehub_worker.rounds import model_times
 from tunehub_worker.runner import Runner
 
 _POLL_SECONDS = 0.1
+_ESTIMATED = "Other programs kept the cores busy, so the model's times are estimates."
 
 
 def _answer(child: Child, watchdog: Watchdog) -> Any:
@@ -98,7 +99,12 @@ def run(spec: ModelRound, runner: Runner, link: Link, watchdog: Watchdog) -> Rou
         if spec.kind == "check":
             for answer in answers:
                 answer["kernels"] = model_times.compared(answer)
-            return RoundResult(check=answers[0], more_checks=answers[1:], build_settings=settings)
+            return RoundResult(
+                check=answers[0],
+                more_checks=answers[1:],
+                build_settings=settings,
+                model_notes=[_ESTIMATED] if any(each["estimated"] for each in answers) else [],
+            )
         if rewritten := answers[0].get("rewritten", []):
             link.send_rewritten(spec.id, Path(f"{path}.rewritten"))
         return RoundResult(

@@ -95,7 +95,20 @@ class Verdict:
             if name not in sound and self.templates[name].knobs
         ]
 
-    def result(self, finalists: list[Finalist], baseline: Finalist, fused: bool) -> RoundResult:
+    def _why_the_fallback(self, sound: list[Record], baseline: Finalist) -> list[str]:
+        """A sentence if the fallback is published although a sound config beat it."""
+        fastest = min(sound, key=lambda record: record.seconds)
+        if fastest.seconds * _LEAST_GAIN > baseline.seconds:
+            return []
+        return [
+            f"A config has a speed-up of {baseline.seconds / fastest.seconds:.2f}x by itself, but "
+            "the changes of layout that it adds to a model cost more than that gains. So the "
+            "shared log has TVM's fallback config."
+        ]
+
+    def result(
+        self, finalists: list[Finalist], baseline: Finalist, fused: bool, estimated: bool = False
+    ) -> RoundResult:
         rejections = [
             Rejection(candidate=finalist.candidate, reason=finalist.error)
             for finalist in finalists
@@ -104,10 +117,14 @@ class Verdict:
         sound = self._sound(finalists)
         records = self._shared(sound, baseline)
         notes = self._lost_templates(finalists, rejections)
+        if records and records[0].is_fallback:
+            notes += self._why_the_fallback(sound, baseline)
         if baseline.error:
             notes.append(
                 f"TVM's fallback fails here, so there is no speed-up to show: {baseline.error}"
             )
+        if estimated:
+            notes.append("Other programs kept the cores busy, so its times are estimates.")
         if not fused:
             notes.append(
                 f"It was verified with no bias or activation, as TVM cannot fuse those with "
