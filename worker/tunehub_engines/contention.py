@@ -20,6 +20,7 @@ _HARMLESS_SHARE, _HARMLESS_SECONDS = 0.05, 5e-5
 _SHORTEST_CORRECTED_SECONDS = 1e-3
 # A disturbed timing is tried so often, and for so long, before it is estimated.
 _FEWEST_ATTEMPTS, _ATTEMPTS_SECONDS = 2, 0.02
+_MOST_READINGS = 3
 
 
 class Timed(NamedTuple):
@@ -44,10 +45,10 @@ def thread_times(pid: int) -> dict[int, ThreadTimes]:
     return found
 
 
-def _times_since(before: dict[int, ThreadTimes], pid: int) -> dict[int, ThreadTimes]:
+def _added(before: dict[int, ThreadTimes], after: dict[int, ThreadTimes]) -> dict[int, ThreadTimes]:
     """What each thread has added. One that has not run is left out."""
     added = {}
-    for thread, now in thread_times(pid).items():
+    for thread, now in after.items():
         then = before.get(thread, ThreadTimes(0, 0))
         if now != then:
             added[thread] = ThreadTimes(now.running - then.running, now.waiting - then.waiting)
@@ -55,17 +56,28 @@ def _times_since(before: dict[int, ThreadTimes], pid: int) -> dict[int, ThreadTi
 
 
 def longest_wait_since(before: dict[int, ThreadTimes], pid: int) -> float:
-    return max((times.waiting for times in _times_since(before, pid).values()), default=0)
+    return max((times.waiting for times in _added(before, thread_times(pid)).values()), default=0)
 
 
 def delay_since(before: dict[int, ThreadTimes], pid: int) -> float:
     """The wait of the thread that ran longest. One that spins for it may wait without end."""
-    return max(_times_since(before, pid).values(), default=ThreadTimes(0, 0)).waiting
+    return max(_added(before, thread_times(pid)).values(), default=ThreadTimes(0, 0)).waiting
 
 
 def is_harmless(lost: float, seconds: float) -> bool:
     """Whether a time of so many seconds is valid, although its threads lost some to waiting."""
     return lost <= max(_HARMLESS_SHARE * seconds, _HARMLESS_SECONDS)
+
+
+def _read_own_times() -> tuple[float, dict[int, ThreadTimes], float]:
+    """With the clock before and after. If it waits meanwhile, the counts may not fit either."""
+    for _ in range(_MOST_READINGS):
+        start, cpu = time.perf_counter(), time.thread_time()
+        times = thread_times(os.getpid())
+        cpu, end = time.thread_time() - cpu, time.perf_counter()
+        if end - start - cpu < _HARMLESS_SECONDS:
+            break
+    return start, times, end
 
 
 class Watch:
@@ -78,17 +90,17 @@ class Watch:
     is_one_thread: bool
 
     def __enter__(self) -> Watch:
-        self._before = thread_times(os.getpid())
-        self._start, self._cpu_start = time.perf_counter(), time.thread_time()
+        _, self._before, self._start = _read_own_times()
+        self._cpu_start = time.thread_time()
         return self
 
     def __exit__(self, *_: object) -> None:
-        cpu, seconds = time.thread_time() - self._cpu_start, time.perf_counter() - self._start
-        threads = _times_since(self._before, os.getpid())
+        cpu = time.thread_time() - self._cpu_start
+        end, after, _end_of_reading = _read_own_times()
+        seconds, threads = end - self._start, _added(self._before, after)
         waits = [times.waiting for times in threads.values()]
         self.lost = max(waits, default=0)
         self.is_one_thread = threads.keys() <= {threading.get_native_id()}
-        # A wait just outside the block is counted too, and so could take off too much.
         self.at_least = max(seconds - sum(waits), cpu if self.is_one_thread else 0)
         # More threads than cores wait for each other, and that is their true speed.
         if len(threads) > (cores := len(os.sched_getaffinity(0))):
