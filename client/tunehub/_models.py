@@ -1,6 +1,7 @@
 """Reads a model's outline from its file, uploads it, and fetches it back if it was rewritten."""
 
 import contextlib
+import errno
 import itertools
 import mmap
 import os
@@ -39,6 +40,8 @@ def _opened(path: Path) -> Iterator[BinaryIO]:
         with path.open("rb") as file:
             yield file
     except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise  # It comes from where the file is being copied to.
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
 
 
@@ -97,15 +100,21 @@ def _as_sent(path: Path) -> Iterator[BinaryIO]:
         with _opened(path) as file:
             yield file
         return
-    with tempfile.TemporaryFile() as packed:
-        with tarfile.open(fileobj=packed, mode="w") as archive:
-            for name, source in [(path.name, path), *((n, _data_file(path, n)) for n in names)]:
-                with _opened(source) as file:
-                    member = tarfile.TarInfo(name)  # with no time, so that a repeat is the same
-                    member.size = os.fstat(file.fileno()).st_size
-                    archive.addfile(member, file)
-        packed.seek(0)
-        yield packed
+    try:
+        with tempfile.TemporaryFile() as packed:
+            with tarfile.open(fileobj=packed, mode="w") as archive:
+                for name, source in [(path.name, path), *((n, _data_file(path, n)) for n in names)]:
+                    with _opened(source) as file:
+                        member = tarfile.TarInfo(name)  # with no time, so that a repeat is the same
+                        member.size = os.fstat(file.fileno()).st_size
+                        archive.addfile(member, file)
+            packed.seek(0)
+            yield packed
+    except OSError as error:
+        raise TuneHubError(
+            f"Cannot pack {path} with its weights: {error.strerror}. "
+            "Set TMPDIR to a folder that has room for them."
+        ) from None
 
 
 def shape_texts(path: Path, sizes: Mapping[str, Sequence[int]]) -> list[str]:
