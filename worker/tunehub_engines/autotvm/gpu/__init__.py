@@ -12,7 +12,7 @@ import tvm
 
 from tunehub_engines.protocol import MissingTools
 
-from . import cuda, opencl, rocm
+from . import cuda, opencl, rocm, rocm_fixes
 
 __all__ = ["MissingTools", "enable"]
 
@@ -25,14 +25,17 @@ _installed: set[str] = set()
 def enable(kind: str, cache: Path | None) -> None:
     """Make this process, and those it forks, able to build and load modules of this kind.
 
-    With no `cache`, TVM is the user's own build and is only checked. No driver is touched, so it
+    With no `cache`, TVM is the user's own build and needs no add-on. No driver is touched, so it
     is safe to fork afterwards. It stays safe only until the process asks a device anything, which
     TVM also does to parse any `rocm` target, or a `cuda` target that has no `-arch`.
     """
     if kind == "cuda":
         cuda.choose_templates_by_target()
-    if cache is not None and kind not in _installed:
-        _INSTALL[kind](cache)
+    if kind not in _installed:
+        if cache is not None:
+            _INSTALL[kind](cache)
+        if kind == "rocm":
+            rocm_fixes.install()
         _installed.add(kind)
     parts = {"code generator": f"target.build.{kind}", "runtime": f"device_api.{kind}"}
     absent = [part for part, name in parts.items() if not tvm.get_global_func(name, True)]

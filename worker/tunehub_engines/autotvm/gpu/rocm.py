@@ -14,12 +14,11 @@ from pathlib import Path
 from typing import Any
 
 import tvm
-from tvm import tir
 
 from tunehub_engines import drivers
 from tunehub_engines.protocol import MissingTools
 
-from . import addon
+from . import addon, rocm_fixes
 
 _LLVM = addon.SITE_PACKAGES / "llvm"
 _SOURCES = ("rocm_device_api.cc", "rocm_module.cc")
@@ -63,7 +62,7 @@ def install(cache: Path) -> None:
 
     def build(module: Any, target: Any) -> Any:
         with target:  # The only way to tell `link` the architecture.
-            return addon.runnable(generate(_mend(module), target), "hsaco")
+            return addon.runnable(generate(module, target), "hsaco")
 
     # The device libraries are linked in `_compile`, where only the functions in use are read.
     tvm.register_func("tvm_callback_rocm_bitcode_path", lambda: tvm.runtime.convert([]), True)
@@ -101,54 +100,6 @@ def _find_rocm() -> _Rocm:
     return _Rocm(root, libraries[0].parent)
 
 
-def _align_shared_buffers(body: Any) -> Any:
-    """TVM leaves the alignment 0 unless a buffer's length is a multiple of 4, and LLVM aborts."""
-
-    def align(allocation: Any) -> Any:
-        if not allocation.buffer_var.type_annotation.storage_scope.startswith("shared"):
-            return None
-        return tir.AttrStmt(allocation.buffer_var, "storage_alignment", tir.const(16), allocation)
-
-    return tir.stmt_functor.ir_transform(body, None, align, ["tir.Allocate"])
-
-
-def _read_thread_indices_first(body: Any) -> Any:
-    """TVM reads a thread's index where it is first bound, and uses that value ever after.
-
-    Dense's double buffering binds one in a loop and again after it, which gives invalid IR.
-    """
-    bindings = {}
-
-    def note(node: Any) -> None:
-        if isinstance(node, tir.AttrStmt) and node.attr_key == "thread_extent":
-            bindings[node.node.var] = node
-
-    tir.stmt_functor.post_order_visit(body, note)
-    for binding in bindings.values():
-        body = tir.AttrStmt(binding.node, "thread_extent", binding.value, body)
-    return body
-
-
-def _mend(module: Any) -> Any:
-    functions = {
-        name: kernel.with_body(_read_thread_indices_first(_align_shared_buffers(kernel.body)))
-        for name, kernel in module.functions.items()
-    }
-    return tvm.IRModule(functions, attrs=module.attrs)
-
-
-def _amend(ir: str) -> str:
-    ir = re.sub(r'(?<="amdgpu-flat-work-group-size"="1,)\d+', str(_WORKGROUP_SIZE), ir)
-    # TVM emits a bare barrier, which orders no memory: on gfx90a a thread can pass it while its
-    # stores to shared memory are under way. These are the fences of HIP's `__syncthreads`.
-    return re.sub(
-        r"^.*call void @llvm\.amdgcn\.s\.barrier\(\).*$",
-        r'  fence syncscope("workgroup") release\n\g<0>\n  fence syncscope("workgroup") acquire',
-        ir,
-        flags=re.MULTILINE,
-    )
-
-
 def _device_libraries(arch: str, bitcode: Path) -> list[str]:
     """The maths library, and the small files that each set one of its options."""
     isa = bitcode / f"oclc_isa_version_{arch[len('gfx') :]}.bc"
@@ -157,8 +108,7 @@ def _device_libraries(arch: str, bitcode: Path) -> list[str]:
             f"The ROCm device libraries in {bitcode} do not know {arch}. Install a ROCm that "
             "supports this GPU, and name it in ROCM_PATH."
         )
-    # From gfx1010 on, LLVM compiles for wavefronts of 32.
-    wavefront64 = "on" if len(arch) == len("gfx906") else "off"
+    wavefront64 = "off" if rocm_fixes.has_wavefronts_of_32(arch) else "on"
     options = (
         "daz_opt_off",
         "finite_only_off",
@@ -174,7 +124,7 @@ def _device_libraries(arch: str, bitcode: Path) -> list[str]:
 
 def _compile(ir: str, arch: str, bitcode: Path) -> bytearray:
     machine = ("-O3", f"-mcpu={arch}", f"--amdhsa-code-object-version={_CODE_OBJECT_VERSION}")
-    data = _amend(ir).encode()
+    data = re.sub(r'(?<="amdgpu-flat-work-group-size"="1,)\d+', str(_WORKGROUP_SIZE), ir).encode()
     if "@__ocml_" in ir:
         libraries = _device_libraries(arch, bitcode)
         data = _pipe(data, "llvm-link-22", "--only-needed", "--internalize", "-", *libraries)

@@ -1,0 +1,1 @@
+../../../../client/tunehub/_in_build/rocm_fixes.py
