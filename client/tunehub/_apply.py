@@ -7,6 +7,7 @@ from typing import Any
 from tunehub._errors import ServerUnavailable
 from tunehub._in_build import dispatch
 from tunehub._in_build.server import Server
+from tunehub._in_build.threads import default_threads
 from tunehub._settings import Settings
 from tunehub._shared_log import shared_log
 from tunehub_core.errors import InputError, TuneHubError
@@ -30,6 +31,7 @@ def apply(
     target: object,
     *,
     device: str | None = None,
+    threads: int | None = None,
     submit: bool = False,
     strict: bool = False,
     server: str | None = None,
@@ -37,9 +39,10 @@ def apply(
 ) -> Iterator[list[tuple[Any, ...]]]:
     """As `tunehub_apply.apply`: build with a device's shared log, and give what falls back.
 
-    `target` is a string or a `tvm.target.Target`. `device` is needed if several can run it.
-    With no server, the local store is read. `submit` makes a job of what fell back, and `strict`
-    raises if anything did, or if there is neither a server nor a cached log.
+    `target` is a string or a `tvm.target.Target`. `threads` chooses among CPU devices, and by
+    default is the count that TVM would take here. With no server, the local store is read.
+    `submit` makes a job of what fell back. `strict` raises if anything did, if nothing was built,
+    or if there is neither a server nor a cached log.
     """
     tvm, autotvm = _import_tvm()
     if isinstance(target, str):
@@ -48,12 +51,14 @@ def apply(
     settings = Settings.load(server=server, token=token)
     if submit and not settings.server:
         raise InputError("submit=True needs a server. Pass its address, or set TUNEHUB_SERVER.")
-    log = shared_log(settings, parse_target(str(tvm_target)), device)
+    threads = threads or default_threads()
+    log = shared_log(settings, parse_target(str(tvm_target)), device, threads=threads)
     if strict and log.text is None:
         raise ServerUnavailable("The shared log cannot be fetched, and there is no cached log.")
-    with dispatch.applied(autotvm, tvm_target, log.text or "") as fallbacks:
-        yield fallbacks
-    if submit and fallbacks and settings.server:
-        Server(settings.server, settings.secret("token")).submit(tvm_target, log.device, fallbacks)
-    if strict and fallbacks:
-        raise TuneHubError(dispatch.complaint(fallbacks))
+    with dispatch.applied(autotvm, tvm_target, log.text or "") as seen:
+        yield seen.fallbacks
+    if submit and seen.fallbacks and settings.server:
+        hub = Server(settings.server, settings.secret("token"))
+        hub.submit(tvm_target, log.device, threads, seen.fallbacks)
+    if strict and (complaint := seen.complaint()):
+        raise TuneHubError(complaint)

@@ -1,24 +1,30 @@
 """Runs a command once, with the hook in each Python that it starts."""
 
 import contextlib
+import json
 import os
 import shutil
 import signal
+import socket
 import socketserver
 import subprocess
 import tempfile
 import threading
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from tunehub._in_build import hook
-from tunehub_core.errors import InputError
+from tunehub_core.errors import InputError, TuneHubError
 
 _SOURCES = Path(hook.__file__).parent
 _PASSED_ON = ("SIGINT", "SIGQUIT", "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2")
 _POLL_SECONDS = 0.02
-_NOTES = (hook.FALLBACKS, hook.WORKLOADS)
+_OTHER_PLACES = ("/tmp", "/var/tmp", "/dev/shm")
+
+LogFor = Callable[[str, int], str]
+"""Gives the log for a target, as the build's TVM prints it, and for the build's thread count."""
 
 
 @dataclass(frozen=True)
@@ -26,12 +32,36 @@ class Outcome:
     status: int
     """As a shell gives it: 128 and the signal's number, if one ended the command."""
     interrupted: bool
-    hooked: bool
-    """Whether the hook started in any Python."""
+    built: bool
+    """Whether the hook saw a build that uses AutoTVM."""
     fallbacks: str
     """As build output, in the order in which the build named them."""
     workloads: str
     """The same, with those that our log answered."""
+
+
+class _Listener(socketserver.UnixStreamServer):
+    """Answers the hooks, and keeps their notes."""
+
+    request_queue_size = socket.SOMAXCONN
+
+    def __init__(self, folder: Path, log_for: LogFor) -> None:
+        super().__init__(str(folder / hook.SOCKET), _Handler)
+        self.folder, self.log_for = folder, log_for
+        self.notes: dict[str, list[str]] = defaultdict(list)
+
+
+class _Handler(socketserver.StreamRequestHandler):
+    server: _Listener
+
+    def handle(self) -> None:
+        with contextlib.suppress(ConnectionError):
+            if (line := self.rfile.readline()).endswith(b"\n"):
+                subject, text, threads = json.loads(line)
+                if subject == hook.LOG:
+                    self.wfile.write(self.server.log_for(text, threads).encode())
+                else:
+                    self.server.notes[subject].append(text)
 
 
 def _copy_hook(folder: Path) -> None:
@@ -39,27 +69,28 @@ def _copy_hook(folder: Path) -> None:
     package = folder / "_tunehub_hook"
     package.mkdir()
     (package / "__init__.py").touch()
-    for name in ("hook.py", "dispatch.py"):
+    for name in ("finder.py", "hook.py", "dispatch.py", "rocm_fixes.py", "threads.py"):
         shutil.copy(_SOURCES / name, package)
     shutil.copy(_SOURCES / "sitecustomize.py", folder)
-    for name in _NOTES:
-        (folder / name).touch()
 
 
-@contextlib.contextmanager
-def _serving(path: Path, log_for: Callable[[str], str]) -> Iterator[None]:
-    class Handler(socketserver.StreamRequestHandler):
-        def handle(self) -> None:
-            with contextlib.suppress(ConnectionError):
-                if target := self.rfile.readline().decode().strip():
-                    self.wfile.write(log_for(target).encode())
-
-    with socketserver.UnixStreamServer(str(path), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=[_POLL_SECONDS], daemon=True).start()
+def _set_up(log_for: LogFor, cleanup: contextlib.ExitStack) -> _Listener:
+    """TMPDIR may be full, too long for a socket's path, or of no use on PYTHONPATH."""
+    problems = []
+    for place in (os.environ.get("TMPDIR"), *_OTHER_PLACES):
+        if not place or os.pathsep in place:
+            continue
         try:
-            yield
-        finally:
-            server.shutdown()
+            folder = Path(tempfile.mkdtemp(prefix="tunehub-", dir=place)).absolute()
+            cleanup.callback(shutil.rmtree, folder, ignore_errors=True)
+            _copy_hook(folder)
+            return cleanup.enter_context(_Listener(folder, log_for))
+        except OSError as error:
+            problems.append(f"{place}: {error.strerror or error}")
+    raise TuneHubError(
+        f"Cannot make a temporary folder ({'; '.join(problems)}). "
+        "Set TMPDIR to a folder with some room and a short path."
+    )
 
 
 def _has_the_keyboard() -> bool:
@@ -107,12 +138,13 @@ def _run_to_its_end(command: list[str], folder: Path) -> tuple[int, bool]:
     return status if status >= 0 else 128 - status, told_to_end
 
 
-def run(command: list[str], log_for: Callable[[str], str]) -> Outcome:
-    """The command has our own streams. `log_for` gets each target as its TVM prints it."""
-    with tempfile.TemporaryDirectory(prefix="tunehub-", ignore_cleanup_errors=True) as name:
-        folder = Path(name)
-        _copy_hook(folder)
-        with _serving(folder / hook.SOCKET, log_for):
-            status, interrupted = _run_to_its_end(command, folder)
-        notes = ((folder / name).read_text() for name in _NOTES)
-        return Outcome(status, interrupted, (folder / hook.STARTED).exists(), *notes)
+def run(command: list[str], log_for: LogFor) -> Outcome:
+    """The command has our own streams."""
+    with contextlib.ExitStack() as cleanup:
+        listener = _set_up(log_for, cleanup)
+        threading.Thread(target=listener.serve_forever, args=[_POLL_SECONDS], daemon=True).start()
+        cleanup.callback(listener.shutdown)
+        status, interrupted = _run_to_its_end(command, listener.folder)
+    notes = listener.notes
+    fallbacks, workloads = "".join(notes[hook.FALLBACK]), "".join(notes[hook.WORKLOAD])
+    return Outcome(status, interrupted, hook.BUILD in notes, fallbacks, workloads)

@@ -1,17 +1,21 @@
 """`tunehub run` around builds that know nothing of TuneHub, and `tunehub_apply` inside them."""
 
 import json
+import platform
 import signal
 import subprocess
 from pathlib import Path
 
 import pytest
 
+from tests.faults.disks import mounted
+from tests.faults.scripted import ScriptedWorker
 from tests.support.logged import dense_key, dense_knobs, line
 from tests.support.processes import TUNEHUB, environment
 from tunehub_worker.toolchains import uv
 
 ROOT = Path(__file__).parents[2]
+MACHINE = platform.machine()
 WARNING = "Cannot find tuning records"
 PACK, NOPACK = "dense_pack.x86", "dense_nopack.x86"
 
@@ -135,11 +139,12 @@ def test_with_the_server_away_only_a_cached_log_passes_the_check(cluster, old_py
     cluster.start_server()
     (tmp_path / "shared.log").write_text(record(PACK, 16, 2, 0.1))
     cluster.client.import_log(tmp_path / "shared.log", device="box")
+    cluster.pass_imports()
     # With a log of its own the build lacks nothing, and the check must fail all the same.
     own = BUILD + "with autotvm.apply_history_best('shared.log'): build(16)"
 
-    def check(script, cache):
-        return cluster.run("run", "--check", old_python, "-c", script, TUNEHUB_CACHE_DIR=cache)
+    def check(script, cache, option="--check"):
+        return cluster.run("run", option, old_python, "-c", script, TUNEHUB_CACHE_DIR=cache)
 
     assert check(BUILD + "build(16)", "cache").returncode == 0
     cluster.close()
@@ -149,6 +154,9 @@ def test_with_the_server_away_only_a_cached_log_passes_the_check(cluster, old_py
     assert "uses the cached log" in cached.stderr
     assert "fell back:" not in bare.stderr
     assert "the shared log could not be had" in bare.stderr
+    unwritten = check(own, "empty", "--output=used.log")
+    assert unwritten.returncode == 1
+    assert "used.log was not written" in unwritten.stderr
 
 
 def test_the_command_keeps_its_streams_status_and_sitecustomize(run, old_python, tmp_path):
@@ -164,11 +172,134 @@ def test_the_command_keeps_its_streams_status_and_sitecustomize(run, old_python,
     assert done.stderr.startswith("said\n")
 
 
-def test_a_command_that_was_not_watched_fails_the_check(run, old_python):
-    done = run("--check", "--", old_python, "-I", "-c", "pass")
+RELAX = """
+import tvm, tvm.autotvm
+from tvm import relax
+builder, x = relax.BlockBuilder(), relax.Var("x", relax.TensorStructInfo((4, 4), "float32"))
+with builder.function("main", [x]):
+    builder.emit_func_output(builder.emit(relax.op.matmul(x, x)))
+relax.build(builder.get(), "llvm")
+"""
+EXTRACTION = """
+import tvm
+from tvm import autotvm, relay
+dense = relay.nn.dense(relay.var("x", shape=(4, 32)), relay.var("w", shape=(40, 32)))
+assert autotvm.task.extract_from_program(tvm.IRModule.from_expr(dense), {}, "llvm")
+"""
+WRAPPER = f"""
+import os, subprocess, sys
+subprocess.check_call([sys.executable, "-c", {BUILD + "build(40)"!r}],
+                      env=dict(os.environ, PYTHONPATH="elsewhere"))
+"""
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [["-I", "-c", "pass"], *(["-c", script] for script in ["pass", RELAX, EXTRACTION, WRAPPER])],
+    ids=["isolated", "idle", "relax", "extraction", "wrapper"],
+)
+def test_a_command_with_no_build_to_see_fails_the_check(run, toolchain, arguments):
+    done = run("--check", "--", toolchain().python, *arguments)
 
     assert done.returncode == 1
-    assert "no -E, -I or -S" in done.stderr
+    assert "No build with AutoTVM was seen" in done.stderr
+
+
+def test_a_build_with_nothing_to_tune_passes_the_check(run, old_python):
+    script = (
+        "import tvm; from tvm import relay; "
+        "relay.build(tvm.IRModule.from_expr(relay.nn.relu(relay.var('x', shape=(4,)))), 'llvm')"
+    )
+
+    done = run("--check", "--", old_python, "-c", script)
+
+    assert done.returncode == 0
+    assert done.stderr.endswith("Nothing fell back.\n")
+
+
+SILENT = """
+import numpy as np, tvm
+from tvm import autotvm, relay
+autotvm.GLOBAL_SCOPE.silent = True
+def build_silently(*units):
+    x = relay.var("x", shape=(4, 32))
+    outs = [relay.nn.dense(x, relay.const(np.ones((n, 32), "f4"))) for n in units]
+    relay.build(tvm.IRModule.from_expr(relay.Tuple(outs)), "llvm")
+"""
+
+
+def test_a_silent_build_fails_the_check_for_just_what_fell_back(run, shared, old_python):
+    done = run("--check", "--json", "--", old_python, "-c", SILENT + "build_silently(16, 40)")
+
+    assert done.returncode == 1
+    assert json.loads(done.stdout)["fallbacks"] == ["dense:4x32,40x32"]
+
+
+@pytest.mark.parametrize("trouble", ["long", "nearly full", "filled by the build"])
+def test_a_troublesome_tmpdir_changes_nothing(service, old_python, tmp_path, trouble):
+    folder = tmp_path / ("t" * 100 if trouble == "long" else "t")
+    folder.mkdir()
+    sizes = {"nearly full": "size=4k", "filled by the build": "size=256k"}
+    prefix = mounted(folder, sizes[trouble]) if trouble in sizes else []
+    if prefix and subprocess.run([*prefix, "true"]).returncode:
+        pytest.skip("needs user namespaces")
+    fill = "import os; os.system('cat /dev/zero > $TMPDIR/filler')\n" if prefix else ""
+    command = [*prefix, *TUNEHUB, "run", "--check", old_python, "-c", BUILD + fill + "build(40)"]
+    env = environment(TMPDIR=folder, TUNEHUB_SERVER=service.url, TUNEHUB_CACHE_DIR=tmp_path)
+
+    done = subprocess.run(command, env=env, capture_output=True, text=True)
+
+    assert "Traceback" not in done.stderr
+    assert done.returncode == 1
+    assert done.stderr.endswith("fell back:\n    dense:4x32,40x32\n")
+
+
+def test_the_scripts_own_log_is_not_replaced(run, old_python, tmp_path):
+    own, ours = tmp_path / "own.log", tmp_path / "ours.log"
+    own.write_text(record(PACK, 16, 2, 0.1))
+
+    refused = run("-o", own, "--", old_python, "-c", "print('ran')")
+    failed = run("-o", ours, "--", old_python, "-c", "exit(7)")
+
+    assert (refused.returncode, refused.stdout) == (2, "")
+    assert own.read_text() == record(PACK, 16, 2, 0.1)
+    assert (failed.returncode, ours.exists()) == (7, False)
+
+
+def test_each_thread_count_is_tuned_and_served_by_itself(cluster, old_python):
+    """The second build has one more operator, which was tuned only for another count."""
+    script = BUILD + (
+        "import os; os.environ['TVM_NUM_THREADS'] = '3'\n"
+        "build(*([16, 24] if os.path.exists('built') else [16])); open('built', 'w')"
+    )
+    options = ["--target", "llvm", "--trials", 1, "--threads", 2]
+    assert cluster.run("tune", "dense:4x32,24x32", *options).returncode == 0
+    (long := cluster.folder / ("t" * 100)).mkdir()
+
+    done = cluster.run("run", "--trials", 1, "--json", old_python, "-c", script, TMPDIR=long)
+    other = cluster.run("run", "--check", "--threads", 2, "--json", old_python, "-c", script)
+
+    summary = json.loads(done.stdout[done.stdout.index('{\n  "status"') :])
+    (workload,) = summary["job"]["workloads"]
+    assert workload["device"].endswith("-3t")
+    assert f"records of {workload['device']}" in done.stderr
+    assert done.stderr.endswith("still fell back:\n    dense:4x32,24x32\n")
+    assert other.stderr.endswith("fell back:\n    dense:4x32,16x32\n")
+
+
+@pytest.mark.parametrize(
+    "variables", [{}, {"OMP_NUM_THREADS": "2,1"}, {"TVM_NUM_THREADS": "1", "OMP_NUM_THREADS": "2"}]
+)
+def test_the_default_threads_are_tvms(old_python, monkeypatch, variables):
+    from tunehub._in_build.threads import default_threads
+
+    for name in ("TVM_NUM_THREADS", "OMP_NUM_THREADS"):
+        monkeypatch.delenv(name, raising=False)
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    script = "import tvm; print(tvm.runtime.num_threads())"
+
+    assert default_threads() == int(subprocess.check_output([old_python, "-c", script]))
 
 
 def test_a_command_that_does_not_exist_is_wrong_usage(run):
@@ -200,7 +331,7 @@ def test_a_signal_is_passed_on(old_python, number, status):
 
 ATTEMPT = """
 import tunehub_apply
-def attempt(*units, **options):
+def attempt(*units, build=build, **options):
     try:
         with tunehub_apply.apply("llvm", **options) as fallbacks:
             build(*units)
@@ -218,7 +349,10 @@ def test_apply_by_itself(cluster, old_python, tmp_path):
     cluster.env["TUNEHUB_WORKER_TOKEN"] = "a-token-of-the-workers"
     cluster.start_server()
     (tmp_path / "shared.log").write_text(record(PACK, 16, 2, 0.1))
+    worker = ScriptedWorker(cluster, "box", cluster.env["TUNEHUB_WORKER_TOKEN"], machine=MACHINE)
     cluster.client.import_log(tmp_path / "shared.log", device="box")
+    while not cluster.client.device_log("box"):
+        worker.perform(worker.take())
 
     def attempts(*calls):
         variables = {"PYTHONPATH": str(site), "TUNEHUB_CACHE_DIR": str(tmp_path / "cache")}
@@ -228,9 +362,18 @@ def test_apply_by_itself(cluster, old_python, tmp_path):
         assert done.returncode == 0, done.stderr
         return [*map(json.loads, done.stdout.splitlines())]
 
-    used, nothing, _, fell, _, strict, refused = attempts(
-        "16, strict=True", "16, 40, submit=True", "40, strict=True", "16, token='wrong'"
+    silently = "build=lambda *units: exec(%r + f'build_silently{units}', {}), strict=True"
+    used, nothing, _, fell, _, strict, refused, idle, quiet, silent = attempts(
+        "16, strict=True",
+        "16, 40, submit=True",
+        "40, strict=True",
+        "16, token='wrong'",
+        "build=lambda: None, strict=True",
+        f"16, {silently % SILENT}",
+        f"40, {silently % SILENT}",
     )
+    assert "Nothing was built" in idle
+    assert (quiet, silent) == ([], strict)
     assert (used, nothing, fell) == ([[PACK, 2]], [], [dense_key(PACK, units=40)])
     assert "(40, 32)" in strict
     assert "needs the server's token" in refused
@@ -241,3 +384,31 @@ def test_apply_by_itself(cluster, old_python, tmp_path):
     cached, _, bare = attempts("16, strict=True", "16, strict=True, device='box'")
     assert cached == used
     assert "no cached log" in bare
+
+
+def test_apply_by_itself_takes_threads_and_tells_of_unchecked_records(cluster, old_python):
+    (cluster.folder / "tunehub_apply").symlink_to(ROOT / "client/tunehub/_in_build")
+    cluster.start_server(TUNEHUB_LEASE_SECONDS=600)
+    for threads in (1, 8):
+        ScriptedWorker(cluster, f"llvm-{threads}t", threads=threads, machine=MACHINE)
+    cluster.http.post("/v1/logs", content=line()).raise_for_status()
+    script = BUILD + (
+        "from tunehub_apply import apply\n"
+        "with apply('cuda -model=1080ti -arch=sm_61'): pass\n"
+        "with apply('llvm', threads=8, submit=True): build(16)\n"
+        "with apply('llvm', submit=True): build(24)\n"
+    )
+    variables = {"TUNEHUB_SERVER": cluster.url, "TUNEHUB_CACHE_DIR": "c", "TVM_NUM_THREADS": "1"}
+
+    said = subprocess.check_output(
+        [old_python, "-c", script],
+        env=cluster.env | variables,
+        cwd=cluster.folder,
+        stderr=subprocess.STDOUT,
+    )
+
+    assert said.count(b"1 of the log's records are imported and unchecked") == 1
+    assert {job.subject: job.devices for job in cluster.client.jobs()} == {
+        "dense:4x32,16x32": ["llvm-8t"],
+        "dense:4x32,24x32": ["llvm-1t"],
+    }

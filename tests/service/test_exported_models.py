@@ -156,6 +156,8 @@ def test_a_misread_model_does_not_succeed_and_the_node_is_named(hub, engine):
     assert (job.state, job.model.check.matches_onnxruntime) == ("partial", False)
     assert job.model.check.same_output
     assert "The first node that differs is Resize 'shrink'" in printed
+    assert "Build with it" not in printed
+    assert not [*hub.folder.glob(f"{engine}*")]
 
 
 @pytest.mark.slow

@@ -47,7 +47,7 @@ class DeviceNote:
                 self._path.write_text(json.dumps(note))
 
 
-def _targets(request: JobRequest) -> set[str]:
+def targets_of(request: JobRequest) -> set[str]:
     named = {item.target for item in request.named_workloads if item.target and item.operator}
     return {request.target} if request.target else named
 
@@ -64,9 +64,14 @@ def _has_board(options: list[str]) -> bool:
     )
 
 
-def worker_options(request: JobRequest, own: list[str]) -> list[list[str]]:
-    """A worker for each kind of device that the request names, or else one for the best."""
-    targets, shared = sorted(_targets(request)), ["--engine", request.engine, *own]
+def worker_options(request: JobRequest, own: list[str], threads: int | None) -> list[list[str]]:
+    """A worker for each kind of device that the request names, or else one for the best.
+
+    `threads` is what the user asked for. The request's default is this machine's, not a board's.
+    """
+    targets, shared = sorted(targets_of(request)), ["--engine", request.engine, *own]
+    if count := threads if _has_board(own) else request.threads:
+        shared.append(f"--threads={count}")
     if _has_board(own) and len(targets) > 1:
         raise InputError(f"A board is tuned for one --target. Give one of: {'; '.join(targets)}.")
     if _has_board(own):
@@ -95,11 +100,11 @@ def _fitted(request: JobRequest, devices: list[DeviceStatus]) -> JobRequest:
     if len(devices) == 1:
         request.device = devices[0].name
     refusals = {}
-    for target in _targets(request):
+    for target in targets_of(request):
         reasons = [device.why_not(parse_target(target)) for device in devices]
         if all(reasons):
             refusals[target] = f"{reasons[0]}. {_remedy(parse_target(target))}"
-    if refusals and len(refusals) == len(_targets(request)):
+    if refusals and len(refusals) == len(targets_of(request)):
         raise TuneHubError(next(iter(refusals.values())))
     for item in request.named_workloads:
         if item.target in refusals:

@@ -1,8 +1,9 @@
 """`tunehub tune`."""
 
 import contextlib
+import glob
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -15,9 +16,11 @@ from tunehub._cli.console import print_json, stderr, stdout
 from tunehub._cli.inputs import model_among, read_inputs
 from tunehub._client import Client, job_request
 from tunehub._embedded import embedded
+from tunehub._in_build.threads import default_threads
 from tunehub._settings import Settings
+from tunehub_core import limits
 from tunehub_core.engines import engine_named
-from tunehub_core.errors import InputError
+from tunehub_core.errors import InputError, TuneHubError
 from tunehub_core.input_shapes import input_shapes
 from tunehub_core.messages import RESOLVED, Job, JobOptions, JobRequest, NamedWorkload
 from tunehub_core.targets import parse_target
@@ -53,21 +56,25 @@ def _submit(client: Client, request: JobRequest, arguments: list[str], shapes: l
 
 
 @contextlib.contextmanager
-def _submitted(
-    settings: Settings, request: JobRequest, own: list[str], submit: local.Submit
+def submitted(
+    settings: Settings,
+    request: JobRequest,
+    own: list[str],
+    threads: int | None,
+    submit: local.Submit,
 ) -> Iterator[tuple[Client, Job, Callable[[], None]]]:
     """A client, the job, and what to call now and then to keep their service running."""
     if settings.server:
         with Client(settings.server) as client:
             yield client, submit(client, request), lambda: None
         return
-    workers = local.worker_options(request, own)
+    workers = local.worker_options(request, own, threads)
     with embedded(settings.data_dir, workers) as stack:
         note = local.DeviceNote(settings.data_dir, workers)
         yield stack.client, local.submit_here(stack, note, request, submit), stack.revive
 
 
-def _follow(client: Client, job: Job, keep_running: Callable[[], None]) -> Job:
+def follow(client: Client, job: Job, keep_running: Callable[[], None]) -> Job:
     if job.finished:
         return job
     try:
@@ -83,6 +90,16 @@ def named_for(output: Path, target: str) -> Path:
     """Where one of several targets' logs goes."""
     name = "-".join(re.findall(r"[A-Za-z0-9_]+", re.sub(r"-\w+=", "", target)))
     return output.with_stem(f"{output.stem}.{name}")
+
+
+def check_output(output: Path, targets: Collection[str], folder: bool = False) -> None:
+    """Each place that a log for these targets may go to, as the job can spell them otherwise."""
+    _files.check_writable(output, folder)
+    for kind in {parse_target(target).kind for target in targets if len(targets) > 1}:
+        pattern = f"{glob.escape(output.stem)}.{kind}*{glob.escape(output.suffix)}"
+        for path in output.parent.glob(pattern):
+            if path.is_dir() == folder:
+                _files.check_writable(path, folder)
 
 
 def _download_rewritten(client: Client, job: Job, output: Path) -> Path | None:
@@ -125,6 +142,15 @@ def tune(
     ] = None,
     target: options.Target = None,
     device: options.Device = None,
+    threads: Annotated[
+        int | None,
+        typer.Option(
+            min=1,
+            max=limits.THREADS,
+            envvar="TUNEHUB_THREADS",
+            help="How many your program will run on, on a CPU. By default, as TVM chooses here.",
+        ),
+    ] = None,
     shapes: options.InputShapes = None,
     trials: Annotated[
         int | None,
@@ -153,9 +179,7 @@ def tune(
         bool, typer.Option("--detach", help="Print the job's id, and do not wait.")
     ] = False,
     json: options.Json = False,
-    # For `tunehub run`, which takes all these options too, and has no use for the job's log.
-    job_only: Annotated[bool, typer.Option(hidden=True)] = False,
-) -> Job | None:
+) -> None:
     """Tune what the input names, and write the log."""
     settings = Settings.load(server=server, data_dir=data_dir)
     own = local.own_options(
@@ -164,14 +188,13 @@ def tune(
     check_options(settings, own, detach)
     descriptor = engine_named(DEFAULT_ENGINE if engine is None else engine)
     output = output or Path(descriptor.default_output)
-    if not (detach or job_only):
-        _files.check_writable(output, folder=descriptor.output == "database")
     request = _request(
         inputs,
         shapes or [],
         output,
         target,
         device=device,
+        threads=threads or default_threads(),
         trials=trials,
         time_limit=time,
         engine=engine,
@@ -179,15 +202,16 @@ def tune(
         priority=priority,
         again=again,
     )
+    if not detach:
+        check_output(output, local.targets_of(request), folder=descriptor.output == "database")
     submit = partial(_submit, arguments=inputs, shapes=shapes or [])
-    with _submitted(settings, request, own, submit) as (client, job, keep_running):
-        if job_only:
-            return job if detach else _follow(client, job, keep_running)
+    with submitted(settings, request, own, threads, submit) as (client, job, keep_running):
         if detach:
             print_json(job) if json else stdout.print(job.id)
-            return None
-        job = _follow(client, job, keep_running)
-        paths = _download(client, job, output)
+            return
+        job = follow(client, job, keep_running)
+        is_wrong = job.model and job.model.is_wrong
+        paths = {} if is_wrong else _download(client, job, output)
         rewritten = _download_rewritten(client, job, output) if paths else None
         if json:
             print_json({**dict(job), "logs": paths, "rewritten_model": rewritten})
@@ -195,6 +219,7 @@ def tune(
             report.print_job(job)
             for its_target, path in paths.items():
                 usage.print_usage(job, path, its_target, rewritten)
+    if is_wrong:
+        raise TuneHubError("The model failed its check, so nothing was written.")
     if job.state != "succeeded":
         raise typer.Exit(2 if job.state == "failed" and not job.workloads else 1)
-    return None

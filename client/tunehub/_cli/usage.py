@@ -11,7 +11,10 @@ TOPHUB_NOTE = (
     "While a log is applied, TVM does not load TopHub, so other operators may start to fall back. "
     "`with tunehub.apply(target):` uses both."
 )
-
+_ROCM_NOTE = (
+    "Start that script with `tunehub run -- python build.py`. These records were verified with "
+    "fixes to TVM's code for ROCm, which `run` adds, and can give wrong results without them."
+)
 
 _VNNI_LINES = [
     "if tvm.target.codegen.llvm_version_major() >= 22:  # it takes VNNI's factors only as bytes",
@@ -66,6 +69,8 @@ def print_usage(job: Job, path: Path, target: str, rewritten: Path | None = None
         note = f"It opens in TVM {version} only. tvm.compile would ignore it."
     else:
         lines, note = _with_log(job, path, target, rewritten), TOPHUB_NOTE
+        if parse_target(target).kind == "rocm":
+            note = f"{_ROCM_NOTE}\n{note}"
     also = f", and {rewritten}, the model that it is for" if rewritten else ""
     stdout.print(f"\nWrote {path}{also}. Build with it:\n")
     for line in lines:

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import inspect
 import re
-from collections.abc import Iterator
+import traceback
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from typing import Any, Tuple
 
 Workload = Tuple[Any, ...]
@@ -31,12 +34,56 @@ def give_way(tophub: Any, history: Any) -> None:
             del table[key]
 
 
-def fell_back(autotvm: Any, target: Any, workload: Workload | None, config: Any) -> bool:
-    # Relay is silent while it compares templates, and not while it applies its choice.
-    if not workload or not config.is_fallback or autotvm.GLOBAL_SCOPE.silent:
+def _is_a_build_with(autotvm: Any) -> bool:
+    """Relay also compiles to extract tasks, and for the tuners that do not read a log."""
+    import tvm
+
+    if getattr(autotvm.task.TaskExtractEnv.current, "tracing", False):
         return False
-    # Extracting tasks builds nothing, and a vendor's library needs no record.
-    return "tracing" not in target.keys and not _VENDOR.search(str(workload[0]))
+    config = tvm.transform.PassContext.current().config
+    others = ("relay.backend.use_auto_scheduler", "relay.backend.use_meta_schedule")
+    return not any(config.get(name, False) for name in others)
+
+
+def is_for_a_kernel(autotvm: Any, target: Any) -> bool:
+    """Whether the look-up under way decides a kernel, and does not only compare templates."""
+    # The graph tuner reads a model's workloads through a target named so.
+    if "tracing" in target.keys or not _is_a_build_with(autotvm):
+        return False
+    if not autotvm.GLOBAL_SCOPE.silent:
+        return True
+    # Relay sets `silent` while it compares, but so does a script that wants no warnings.
+    callers = (frame.f_code.co_name for frame, _ in traceback.walk_stack(inspect.currentframe()))
+    return "select_implementation" not in callers
+
+
+def fell_back(workload: Workload | None, config: Any) -> bool:
+    """A vendor's library needs no record."""
+    return bool(workload and config.is_fallback and not _VENDOR.search(str(workload[0])))
+
+
+def watch_builds(autotvm: Any, on_build: Callable[[Any], None]) -> contextlib.ExitStack:
+    """Report the targets of Relay's builds, until the stack that this gives is closed.
+
+    A model that has no tunable operator is built with no look-up at all.
+    """
+    from tvm.target import Target
+
+    # Relay's compilers begin with this call, and Relax's do not.
+    undo, name = contextlib.ExitStack(), "canon_multi_target_and_host"
+    plain: Any = vars(Target).get(name)
+
+    def noting(*arguments: Any, **options: Any) -> Any:
+        targets = plain.__func__(*arguments, **options)
+        if _is_a_build_with(autotvm):
+            for target in targets:
+                on_build(target)
+        return targets
+
+    if plain:
+        undo.callback(setattr, Target, name, plain)
+        setattr(Target, name, staticmethod(noting))
+    return undo
 
 
 def warning(target: Any, workload: Workload) -> str:
@@ -44,17 +91,41 @@ def warning(target: Any, workload: Workload) -> str:
     return f"Cannot find tuning records for: target={target} key={workload}\n"
 
 
+@dataclass
+class Seen:
+    """What a block of the user's script did for one kind of target."""
+
+    built: bool = False
+    fallbacks: list[Workload] = field(default_factory=list)
+    """In the order in which the build named them."""
+
+    def complaint(self) -> str | None:
+        """Why a strict build fails, if it does."""
+        if not self.built:
+            return "Nothing was built with AutoTVM for this target within the block of apply()."
+        if not self.fallbacks:
+            return None
+        listed = "".join(f"\n    {workload}" for workload in self.fallbacks)
+        remedy = "Tune them with `tunehub run`, or submit=True"
+        return f"These workloads have no record. {remedy}:{listed}"
+
+
 @contextlib.contextmanager
-def applied(autotvm: Any, target: Any, log: str) -> Iterator[list[Workload]]:
-    """Apply the log over TopHub. Gives a list that fills with what falls back, in order."""
-    fallbacks: list[Workload] = []
-    history = history_of(autotvm, log)
+def applied(autotvm: Any, target: Any, log: str) -> Iterator[Seen]:
+    """Apply the log over TopHub."""
+    from . import rocm_fixes  # It imports TVM.
+
+    seen, history = Seen(), history_of(autotvm, log)
+
+    def note_build(asked: Any) -> None:
+        seen.built |= asked.kind.name == target.kind.name
 
     def query(asked: Any, workload: Workload) -> Any:
         config = autotvm.DispatchContext.query(history, asked, workload)
-        is_new = asked.kind.name == target.kind.name and workload not in fallbacks
-        if is_new and fell_back(autotvm, asked, workload, config):
-            fallbacks.append(workload)
+        if asked.kind.name == target.kind.name and is_for_a_kernel(autotvm, asked):
+            seen.built = True
+            if fell_back(workload, config) and workload not in seen.fallbacks:
+                seen.fallbacks.append(workload)
         return config
 
     history.query = query
@@ -62,10 +133,5 @@ def applied(autotvm: Any, target: Any, log: str) -> Iterator[list[Workload]]:
     alone = isinstance(autotvm.DispatchContext.current, autotvm.FallbackContext)
     tophub = autotvm.tophub.context(target) if alone else contextlib.nullcontext()
     give_way(tophub, history)
-    with tophub, history:
-        yield fallbacks
-
-
-def complaint(fallbacks: list[Workload]) -> str:
-    listed = "".join(f"\n    {workload}" for workload in fallbacks)
-    return f"These workloads have no record. Tune them with `tunehub run`, or submit=True:{listed}"
+    with rocm_fixes.install(), watch_builds(autotvm, note_build), tophub, history:
+        yield seen

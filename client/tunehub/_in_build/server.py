@@ -57,14 +57,17 @@ class Server:
             cause = str(error)
         raise Away(f"Cannot reach the server at {self.address} ({cause}).")
 
-    def shared_log(self, target: str, device: str | None) -> str:
+    def shared_log(self, target: str, device: str | None, threads: int) -> str:
         path = f"/v1/logs/{quote(device, safe='')}" if device else "/v1/logs"
-        return self._ask(f"{path}?{urlencode({'target': target})}", "text/plain")
+        query = {"target": target} if device else {"target": target, "threads": threads}
+        return self._ask(f"{path}?{urlencode(query)}", "text/plain")
 
-    def submit(self, target: Any, device: str | None, fallbacks: list[Workload]) -> None:
+    def submit(
+        self, target: Any, device: str | None, threads: int, fallbacks: list[Workload]
+    ) -> None:
         """The build is done, so a failure is only logged."""
         text = "".join(warning(target, workload) for workload in fallbacks)
-        body = json.dumps({"build_output": text, "device": device}).encode()
+        body = json.dumps({"build_output": text, "device": device, "threads": threads}).encode()
         # Builds that are repeated share a job, and one that failed is tried again the next day.
         key = hashlib.sha256(body + str(datetime.date.today()).encode()).hexdigest()
         headers = {"Content-Type": "application/json", "Idempotency-Key": key}

@@ -12,6 +12,7 @@ from pathlib import Path
 from . import copies, dispatch
 from .errors import TuneHubError
 from .server import Away, Server
+from .threads import default_threads
 
 logger = logging.getLogger("tunehub")
 
@@ -33,11 +34,11 @@ def _cache() -> Path:
     return Path(os.environ.get("TUNEHUB_CACHE_DIR") or users / "tunehub").expanduser()
 
 
-def _shared_log(server: Server, target: str, device: str | None, strict: bool) -> str:
-    name = hashlib.sha256(repr((server.address, target, device)).encode()).hexdigest()[:32]
-    path = _cache() / "logs" / f"{name}.log"
+def _shared_log(server: Server, target: str, device: str | None, threads: int, strict: bool) -> str:
+    asked = repr((server.address, target, device or threads))
+    path = _cache() / "logs" / f"{hashlib.sha256(asked.encode()).hexdigest()[:32]}.log"
     try:
-        log = server.shared_log(target, device)
+        log = server.shared_log(target, device, threads)
     except Away as error:
         copy = copies.kept(path, str(error))
         if copy is None and strict:
@@ -54,6 +55,7 @@ def apply(
     target: object,
     *,
     device: str | None = None,
+    threads: int | None = None,
     submit: bool = False,
     strict: bool = False,
     server: str | None = None,
@@ -62,8 +64,9 @@ def apply(
     """Build with a device's shared log, and with TopHub for the operators that it lacks.
 
     Gives a list that fills with the workloads that fall back. At the end of the block, `submit`
-    makes a job of them, and `strict` raises if there are any. While the server is away, the copy
-    that was last fetched is used, and `strict` raises if there is none.
+    makes a job of them, and `strict` raises if there are any, or if nothing was built. While the
+    server is away, the copy that was last fetched is used, and `strict` raises if there is none.
+    `threads` chooses among CPU devices, and by default is the count that TVM would take here.
     """
     address = server or os.environ.get("TUNEHUB_SERVER")
     if not address:
@@ -75,10 +78,17 @@ def apply(
         raise TuneHubError(f"This needs a TVM with AutoTVM, 0.19 or before ({error}).") from None
     hub = Server(address, token or _token())
     target = target if isinstance(target, tvm.target.Target) else tvm.target.Target(target)
-    log = _shared_log(hub, str(target), device, strict)
-    with dispatch.applied(autotvm, target, log) as fallbacks:
-        yield fallbacks
-    if submit and fallbacks:
-        hub.submit(target, device, fallbacks)
-    if strict and fallbacks:
-        raise TuneHubError(dispatch.complaint(fallbacks))
+    threads = threads or default_threads()
+    log = _shared_log(hub, str(target), device, threads, strict)
+    # The server marks each such record, so a cached log tells of them too.
+    if unchecked := log.count('"unchecked": true'):
+        logger.warning(
+            "%d of the log's records are imported and unchecked, as no worker could build them.",
+            unchecked,
+        )
+    with dispatch.applied(autotvm, target, log) as seen:
+        yield seen.fallbacks
+    if submit and seen.fallbacks:
+        hub.submit(target, device, threads, seen.fallbacks)
+    if strict and (complaint := seen.complaint()):
+        raise TuneHubError(complaint)
