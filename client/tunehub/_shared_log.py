@@ -14,6 +14,7 @@ from tunehub._local_imports import check_here, import_status
 from tunehub._settings import Settings
 from tunehub_core.autotvm_log import count_unchecked
 from tunehub_core.competing_keys import CompetingKeys
+from tunehub_core.device_choice import thread_gap
 from tunehub_core.identity import digest
 from tunehub_core.targets import Target
 
@@ -48,6 +49,19 @@ def _source(settings: Settings) -> str:
 def _key(line: str) -> list[Any]:
     _, template, arguments, _ = json.loads(line)["input"]
     return [template, *arguments]
+
+
+def _device_of_job(client: Client, job_id: str, target: Target, threads: int | None) -> str | None:
+    """Of equal devices the server may choose another, which lacks what this job tuned."""
+    try:
+        names = client.job(job_id).devices
+    except RequestError as error:
+        if error.status >= 500:
+            raise
+        return None  # it was removed
+    used = [device for device in client.devices() if device.name in names]
+    fitting = [d.name for d in used if not (d.why_not(target) or thread_gap(d, threads))]
+    return fitting[0] if len(fitting) == 1 else None
 
 
 def _convolutions_of_job(client: Client, job_id: str, target: Target, device: str) -> list[str]:
@@ -105,6 +119,8 @@ def shared_log(
     path = settings.cache_dir / "logs" / f"{name}.log"
     try:
         with connect(settings, PATIENCE_SECONDS) as client:
+            if job_id and not device:
+                device = _device_of_job(client, job_id, target, threads)
             device, log = _fetch(client, target, device, threads)
             if device and check_here(settings, client, device, count_unchecked(log) > 0):
                 device, log = _fetch(client, target, device, threads)
