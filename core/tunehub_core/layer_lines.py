@@ -30,6 +30,8 @@ _START = _pattern(
     rf"""|{_OPERATOR}(?: ?[(\[]++|[\s,;|"=-]++)(?=(?:\d++(?:x|[^\w.]{{1,200}}+)){{3}}\d)"""
     rf"|(?<!:){_OPERATOR}:(?! ++\S|{_NAME}:))"
 )
+# Every match of _START has this in it. Most lines of a build do not, and it is far quicker to find.
+_HINT = re.compile(rf"conv|matmul|{'|'.join(REGISTRY)}|: *+-?\d++ *+[x*,]")
 _LAYER = _pattern(
     rf"""({_NAME})(?: *:\s*|[ "]*[\t,;|][\s"]*)({_SHAPE}){_GAP}({_SHAPE})((?:{_GAP}{_SETTING})*+)"""
 )
@@ -73,7 +75,7 @@ def plain(line: str) -> str:
 
 
 def has_layer(line: str) -> bool:
-    return _START.search(line) is not None
+    return bool(_HINT.search(line.lower()) and _START.search(line))
 
 
 def _unfolded(line: str, following: str) -> str | None:
