@@ -16,8 +16,6 @@ import onnxruntime
 from onnx import ValueInfoProto, helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
-from tunehub_engines import onnx_quantization
-
 RANDOM = np.random.default_rng(0)
 AVX2 = "llvm -mcpu=core-avx2"
 
@@ -126,6 +124,8 @@ def rewritten():
 
 
 def exact_reference():
+    from tunehub_engines import onnx_quantization
+
     def exact(model, x):
         return in_onnxruntime(onnx_quantization.without_signed_products(model), x)
 

@@ -14,6 +14,7 @@ import onnx
 import onnxruntime
 import tvm
 from onnx import TensorProto, helper, numpy_helper
+from onnx.reference import ReferenceEvaluator
 from tvm import relay
 from tvm.relay.frontend import onnx as frontend
 
@@ -131,7 +132,11 @@ def verdict(run, model, x, expected):
 
 for name in sys.argv[1:] or CASES:
     model, x = CASES[name]
-    expected = in_onnxruntime(model, x)
+    # ONNX Runtime's own product of uint8 by int8 saturates on a processor without VNNI.
+    saturates = name.startswith("uint8 by int8")
+    expected = (
+        ReferenceEvaluator(model).run(None, {"x": x}) if saturates else in_onnxruntime(model, x)
+    )
     known = {*frontend._get_convert_map(model.opset_import[0].version), "Constant"}
     changed = onnx_rewriting.rewrite(model, known, in_floats=lambda *_: False)
     verdicts = [verdict(run, model, x, expected) for run in (in_onnxruntime, in_tvm)]
