@@ -99,6 +99,13 @@ def test_the_example_goes_from_warnings_to_none(service, run, old_python, tmp_pa
     assert sorted(r for r in used if "conv2d" in r) == sorted(r for r in own if "conv2d" in r) != []
 
 
+def test_a_build_that_tvm_gets_wrong_is_no_success(run, toolchain):
+    done = run("--", toolchain().python, ROOT / "tests/data/reports/build_int8.py")
+
+    assert (done.returncode, "WRONG 221 of 1024" in done.stdout) == (1, True)
+    assert "Cast both factors to int16" in " ".join(done.stderr.split())
+
+
 def test_tvmc_compiles_with_the_shared_log(run, toolchain, tmp_path):
     model = tmp_path / "dense.relay"
     model.write_text(

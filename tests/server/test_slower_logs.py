@@ -153,3 +153,4 @@ def test_a_wrong_output_fails_the_job_at_once(play, wrong):
 
     assert (played.job.state, played.job.model.is_wrong) == ("failed", True)
     assert "no log is given" in played.job.model.reason
+    assert played.hub.http.get(f"/v1/jobs/{played.id}/log").status_code == 409

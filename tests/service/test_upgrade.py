@@ -93,6 +93,28 @@ def test_what_was_withdrawn_stays_out(cluster, released):
     assert answer(cluster, path) == released["answers"][path]
 
 
+@pytest.mark.parametrize("store_format", [14])
+@pytest.mark.parametrize(("cpu", "stays"), [("core-avx2", False), ("znver4", True)])
+def test_int8_records_that_saturate_leave_every_log(cluster, released, cpu, stays):
+    job, renamed = released["jobs"]["x86 template"], "'conv2d_NCHWc_int8.x86'"
+    ((task,),) = cluster.query("SELECT task_id FROM workloads WHERE job_id = ?", job)
+    as_int8 = "json_set(operator, '$.dtype', 'int8', '$.out_dtype', 'int32')"
+    cluster.change(
+        f"UPDATE tasks SET operator = {as_int8}, target = 'llvm -mcpu={cpu}' WHERE id = {task}"
+    )
+    for table, column in [
+        ("templates", "name"),
+        ("records", "template"),
+        ("workload_records", "template"),
+    ]:
+        cluster.change(f"UPDATE {table} SET {column} = {renamed} WHERE task_id = {task}")
+
+    cluster.start_server()
+
+    assert bool(cluster.client.job_log(job)) == stays
+    assert ("conv3d_ncdhw.x86" in cluster.client.device_log(CPU)) == stays
+
+
 @pytest.mark.parametrize("store_format", [1, 2])
 def test_an_import_that_breaks_builds_is_kept_but_no_longer_served(cluster, released):
     ((device, template, key),) = cluster.query(

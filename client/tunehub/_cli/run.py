@@ -22,6 +22,8 @@ from tunehub_core.messages import Job, NamedWorkload
 from tunehub_core.targets import parse_target
 
 _CANCELLED = 130
+# As a worker words it when it refuses a template of which no config is right.
+_WRONG_IN_ANY_BUILD = "gives wrong results, tuned or not"
 _NO_BUILD = (
     "No build with AutoTVM was seen, so no log was applied and nothing was checked. A build that "
     "is up to date must be made to run again, and Relax does not use AutoTVM. TuneHub joins Python "
@@ -191,6 +193,9 @@ def run(
         build.describe(after_tuning=True)
 
     status = build.outcome.status or int(check and not build.passes)
+    if job and any(_WRONG_IN_ANY_BUILD in (workload.reason or "") for workload in job.workloads):
+        _say("Do not use this build: TVM computes an operator wrongly, as the job says.", "red")
+        status = status or 1
     if check and build.lacks_a_log:
         _say("The check fails, as the shared log could not be had.", "red")
     if output and not _write(build, output):

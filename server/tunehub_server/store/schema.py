@@ -487,6 +487,40 @@ CREATE INDEX unbuilt_by_target ON unbuilt (device, target, held)
 # It takes the place of `retreats`, which only SQLite 3.35 and later could drop.
 _FALLBACK_STEPS = "ALTER TABLE models ADD COLUMN fallback_steps TEXT NOT NULL DEFAULT '{}'"
 
+# Up to format 14, integers were verified on seven bits. On whole bytes winograd overflows, and
+# x86's templates saturate without VNNI. Other integer records are verified again by their next job.
+_WHOLE_BYTES = """
+CREATE TEMP TABLE unsound AS
+WITH cpus AS (
+    SELECT id, operator, target, substr(rest, 1, instr(rest, ' ') - 1) AS cpu
+    FROM (SELECT *, substr(target, instr(target, '-mcpu=') + 6) || ' ' AS rest FROM tasks)
+    WHERE engine = 'autotvm' AND operator LIKE '%int8"%'
+), features AS (
+    SELECT id,
+        target LIKE '%+avx512bw%' OR target LIKE '%+avx512vbmi%' OR target LIKE '%-avx512vnni%'
+            OR cpu IN ('skx', 'skylake-avx512', 'skylake_avx512', 'cannonlake', 'x86-64-v4')
+        AS wide,
+        target NOT LIKE '%-avx512vnni%' AND (
+            target LIKE '%+avx512vnni%' OR cpu LIKE 'icelake%' OR cpu LIKE '%rapids%'
+            OR cpu IN ('cascadelake', 'cooperlake', 'rocketlake', 'tigerlake', 'novalake')
+            OR cpu IN ('znver4', 'znver5')
+        ) AS vnni
+    FROM cpus
+)
+SELECT task_id, name AS template FROM templates JOIN features ON id = task_id
+WHERE name LIKE '%winograd%' OR NOT vnni AND (
+    name IN ('conv2d_NCHWc_int8.x86', 'conv2d_nhwc_pack_int8.x86')
+    OR wide AND name IN ('dense_int8.x86', 'batch_matmul_int8.x86')
+);
+UPDATE workload_records SET withdrawn = 'it gives wrong results on whole bytes'
+WHERE withdrawn IS NULL AND (task_id, template) IN unsound;
+UPDATE tasks SET planned = 0, fallback_record = NULL WHERE id IN (SELECT task_id FROM unsound);
+DELETE FROM records
+WHERE task_id IN (SELECT task_id FROM records WHERE (task_id, template) IN unsound);
+UPDATE tasks SET confirmed_trial = NULL WHERE operator LIKE '%int8"%' OR operator LIKE '%int16"%';
+DROP TABLE unsound
+"""
+
 MIGRATIONS = [
     _FIRST,
     _CONFIRM_SHAPES_AGAIN,
@@ -504,6 +538,7 @@ MIGRATIONS = [
     _LESSONS,
     _CHECK_IMPORTS,
     _FALLBACK_STEPS,
+    _WHOLE_BYTES,
 ]
 
 
