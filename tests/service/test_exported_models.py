@@ -153,7 +153,7 @@ def test_several_sizes_of_a_named_dimension_go_into_one_log(hub, assert_builds):
 def test_a_misread_model_does_not_succeed_and_the_node_is_named(hub, engine):
     job, printed, _ = tune(hub, "misread", "--engine", engine, "-o", engine)
 
-    assert (job.state, job.model.check.matches_onnxruntime) == ("partial", False)
+    assert (job.state, job.model.check.matches_onnxruntime) == ("failed", False)
     assert job.model.check.same_output
     assert "The first node that differs is Resize 'shrink'" in printed
     assert "Build with it" not in printed
