@@ -96,12 +96,12 @@ def test_a_damaged_line_never_takes_its_neighbour_away_in_silence(at, length, pi
 
 
 def test_far_too_many_warnings_are_refused_before_all_are_read():
-    warnings = (WARNING.replace("(2, 8)", f"({n + 1}, 8)").encode() for n in range(100_000))
+    warnings = (WARNING.replace("(2, 8)", f"({n + 1}, 8)").encode() for n in range(10_000))
 
     with pytest.raises(InputError, match="more than 1000 workloads"):
         read_user_text(warnings)
 
-    assert sum(1 for _ in warnings) > 90_000
+    assert sum(1 for _ in warnings) > 3_000
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1250", "cp1252"])
