@@ -4,7 +4,7 @@ import logging
 import time
 
 from tunehub._client import Client, _path
-from tunehub._embedded import embedded
+from tunehub._embedded import ChildGaveUp, embedded
 from tunehub._settings import Settings
 from tunehub_core.devices import is_for_a_board
 from tunehub_core.log_reading.report import ImportStatus
@@ -41,9 +41,12 @@ def check_here(settings: Settings, client: Client, device: str, has_unchecked: b
     if settings.server or not (kind := _kind_to_start(client, device, has_unchecked)):
         return False
     logger.warning("Checking the records that were imported for %s.", device)
-    with embedded(settings.data_dir, [["--kind", kind, "--engine", "autotvm"]]) as stack:
-        stack.await_workers()
-        while import_status(stack.client, device).held:
-            stack.revive()
-            time.sleep(_POLL_SECONDS)
+    try:
+        with embedded(settings.data_dir, [["--kind", kind, "--engine", "autotvm"]]) as stack:
+            stack.await_workers()
+            while import_status(stack.client, device).held:
+                stack.revive()
+                time.sleep(_POLL_SECONDS)
+    except ChildGaveUp:  # It has said why. The other records are of use all the same.
+        logger.warning("No worker could check them here.")
     return True

@@ -63,7 +63,7 @@ _FOLDED = _pattern(r"(?<!\S)[\w,=]++(?=  | ?$)")
 _MEANT_AS_LAYER = _pattern(
     rf"^\W*+(?:{_NEARLY_OPERATOR}\W++\d|{_NAME}:\d|{_OPTION} *=)|{_SHAPE}\W++{_SHAPE}"
 )
-_OPTION_COLUMN = _pattern(rf"""(?:[\t,;|]|  )[ "]*+({_OPTION})s?[ "]*(?:[\t,;|]|  |$)""")
+_OPTION_COLUMN = _pattern(rf"^(?=.*(?:[\t,;|]|\S  +\S)).*?(?<![a-z])({_OPTION}|pad)s?(?![a-z])")
 
 
 def plain(line: str) -> str:

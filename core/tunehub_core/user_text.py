@@ -109,6 +109,18 @@ def _parse(texts: dict[str, int]) -> tuple[list[tuple[int, Operator]], list[Rema
     return list(layers.values()), mistakes, unreadable
 
 
+def _refuse_option_columns(lines: _Lines) -> None:
+    """A build prints options everywhere, so only a line just above a layer counts as a header."""
+    starts = set(lines.layers.values())
+    for text, line in lines.others.items():
+        if (
+            "=" not in text
+            and starts & {line + 1, line + 2}
+            and (option := layer_lines.option_column(text))
+        ):
+            raise InputError(_remark(line, advice.OPTION_COLUMN.format(option=option)).message)
+
+
 def _read_list(lines: _Lines) -> UserText:
     """Titles and headers may stand above the first layer."""
     meant = {text: n for text, n in lines.others.items() if layer_lines.is_meant_as_layer(text)}
@@ -152,6 +164,7 @@ def read_user_text(source: str | Iterable[bytes], target: Target | None = None) 
         text = UserText(reading.findings, reading.remarks)
     elif reading.findings or said or lines.is_ours:
         layers, mistakes, unreadable = _parse(lines.layers)
+        _refuse_option_columns(lines)
         left_out = [Remark(line=m.line, message=f"{m.message} It is left out.") for m in mistakes]
         text = UserText(reading.findings, (left_out + unreadable)[:MOST_REMARKS] + said, layers)
     else:

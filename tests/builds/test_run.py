@@ -193,6 +193,10 @@ from tvm import autotvm, relay
 dense = relay.nn.dense(relay.var("x", shape=(4, 32)), relay.var("w", shape=(40, 32)))
 assert autotvm.task.extract_from_program(tvm.IRModule.from_expr(dense), {}, "llvm")
 """
+IMPORT = (
+    "from tvm import relay; from tvm.relay.frontend.common import infer_value; "
+    "infer_value(relay.const(1) + relay.const(2), {})"
+)
 WRAPPER = f"""
 import os, subprocess, sys
 subprocess.check_call([sys.executable, "-c", {BUILD + "build(40)"!r}],
@@ -202,8 +206,11 @@ subprocess.check_call([sys.executable, "-c", {BUILD + "build(40)"!r}],
 
 @pytest.mark.parametrize(
     "arguments",
-    [["-I", "-c", "pass"], *(["-c", script] for script in ["pass", RELAX, EXTRACTION, WRAPPER])],
-    ids=["isolated", "idle", "relax", "extraction", "wrapper"],
+    [
+        ["-I", "-c", "pass"],
+        *(["-c", script] for script in ["pass", RELAX, EXTRACTION, IMPORT, WRAPPER]),
+    ],
+    ids=["isolated", "idle", "relax", "extraction", "import", "wrapper"],
 )
 def test_a_command_with_no_build_to_see_fails_the_check(run, toolchain, arguments):
     done = run("--check", "--", toolchain().python, *arguments)

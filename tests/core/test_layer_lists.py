@@ -127,9 +127,12 @@ def test_on_the_command_line_too_whitespace_joins_no_numbers(text):
         parse_layer(text)
 
 
-def test_a_column_of_options_is_not_passed_over():
-    with pytest.raises(InputError, match="Line 1: The column 'stride' is not read"):
-        read_user_text(f"layer;Stride\n{CONV};2")
+@pytest.mark.parametrize("cell", ["Stride", "**stride**", "`stride`", "Stride (h, w)", "stride_h"])
+@pytest.mark.parametrize("after", ["", "\nOne or more operators have not been tuned."])
+def test_a_column_of_options_is_not_passed_over(cell, after):
+    for text in (f"layer;{cell}\n{CONV};2", f"| {cell} | Layer |\n|--|--|\n| 2 | {CONV} |"):
+        with pytest.raises(InputError, match="Line 1: The column 'stride' is not read"):
+            read_user_text(text + after)
 
 
 def test_a_line_of_a_list_that_is_no_layer_is_said():

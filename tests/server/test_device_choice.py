@@ -1,7 +1,10 @@
 """A build always gets a device, and its jobs go to the one whose log it fetches."""
 
+import pytest
+
 from tests.faults.scripted import ScriptedWorker
-from tests.support.logged import line
+from tests.support.logged import dense_line, entries, line
+from tunehub import RequestError
 
 LAYER = "dense:4x8,8x8"
 
@@ -28,6 +31,24 @@ def test_the_nearest_thread_count_wins_and_then_the_oldest_device(cluster):
     assert chosen(cluster) == "llvm-z-8t"
     assert placed(cluster, threads=1) == "llvm-z-1t"
     assert chosen(cluster, "cuda") is None
+
+
+def test_a_new_thread_count_starts_with_the_records_of_the_old_one(cluster):
+    cluster.start_server(TUNEHUB_LEASE_SECONDS=600)
+    for name, threads in [("llvm-8t", 8), ("llvm-1t", 1)]:
+        ScriptedWorker(cluster, name, threads=threads)
+    for device, seconds, rows in [("llvm-8t", 8, 2), ("llvm-8t", 8, 4), ("llvm-1t", 10, 4)]:
+        record = dense_line("dense_pack.x86", "llvm", seconds, rows=rows)
+        cluster.http.post("/v1/logs", params={"device": device}, content=record)
+    cluster.pass_imports()
+
+    log = cluster.http.get("/v1/logs?target=llvm&threads=1").text
+
+    assert {(e["input"][2][0][1][0], e["result"][0][0]) for e in entries(log)} == {(2, 8), (4, 10)}
+
+    ScriptedWorker(cluster, "llvm-pi", threads=4, is_board=True, model="Raspberry Pi 4")
+    with pytest.raises(RequestError, match="Name a target or a device"):
+        placed(cluster, threads=4)
 
 
 def test_a_laptop_that_publishes_does_not_take_the_teams_builds(cluster, hub):
@@ -62,5 +83,5 @@ def test_a_sick_worker_gets_no_new_job(cluster):
     late = cluster.client.submit(["dense:2x8,8x8"], target="llvm", trials=1)
 
     assert "which is sick. The disk is full." in early.waiting_for
-    assert late.workloads[0].device == "llvm-well"
+    assert late.workloads[0].device == chosen(cluster) == "llvm-well"
     assert well.finish(cluster.client, early).devices == ["llvm-well"]

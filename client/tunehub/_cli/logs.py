@@ -38,7 +38,8 @@ def _only_device(client: Client) -> str:
 
 
 def _device_log(settings: Settings, client: Client, device: str, only: Mapping[str, object]) -> str:
-    check_here(settings, client, device, has_unchecked=False)
+    if not only["unchecked"]:
+        check_here(settings, client, device, has_unchecked=False)
     query = {"origin": True, **only}
     log = client._connection.request("GET", _path("logs", device), query=query).text
     status = import_status(client, device)

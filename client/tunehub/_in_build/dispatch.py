@@ -34,11 +34,19 @@ def give_way(tophub: Any, history: Any) -> None:
             del table[key]
 
 
+def _tvms_callers() -> set[str]:
+    """The names of TVM's own functions that have led here."""
+    frames = (frame for frame, _ in traceback.walk_stack(inspect.currentframe()))
+    return {f.f_code.co_name for f in frames if f.f_globals.get("__name__", "").startswith("tvm.")}
+
+
 def _is_a_build_with(autotvm: Any) -> bool:
-    """Relay also compiles to extract tasks, and for the tuners that do not read a log."""
+    """Relay also compiles to import a model, to extract tasks, and for tuners that read no log."""
     import tvm
 
     if getattr(autotvm.task.TaskExtractEnv.current, "tracing", False):
+        return False
+    if _tvms_callers() & {"infer_value", "optimize"}:
         return False
     config = tvm.transform.PassContext.current().config
     others = ("relay.backend.use_auto_scheduler", "relay.backend.use_meta_schedule")
@@ -53,8 +61,7 @@ def is_for_a_kernel(autotvm: Any, target: Any) -> bool:
     if not autotvm.GLOBAL_SCOPE.silent:
         return True
     # Relay sets `silent` while it compares, but so does a script that wants no warnings.
-    callers = (frame.f_code.co_name for frame, _ in traceback.walk_stack(inspect.currentframe()))
-    return "select_implementation" not in callers
+    return "select_implementation" not in _tvms_callers()
 
 
 def fell_back(workload: Workload | None, config: Any) -> bool:

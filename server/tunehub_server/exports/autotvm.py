@@ -115,3 +115,14 @@ def with_device(log: str, name: str) -> str:
     """TVM ignores the field. An import then needs no --device, and makes no second one."""
     entries = (json.loads(line) | {"device": name} for line in log.splitlines())
     return "".join(f"{json.dumps(entry)}\n" for entry in entries)
+
+
+def filled_in(log: str, other: str) -> str:
+    """The log, with the other's records of the operators that it lacks."""
+
+    def key(line: str) -> list[Any]:
+        _, template, arguments, _ = json.loads(line)["input"]
+        return [template, *arguments]
+
+    own = CompetingKeys(map(key, log.splitlines()))
+    return log + "".join(line for line in other.splitlines(True) if key(line) not in own)

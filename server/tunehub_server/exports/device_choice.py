@@ -10,14 +10,15 @@ from tunehub_server.store import devices, summaries
 from tunehub_server.store.database import Db
 
 
-def choose_device(db: Db, target: Target, threads: int | None, live: Collection[str]) -> str | None:
-    """None if no device runs the target. Of equal ones, the one that was here first.
+def choose_devices(db: Db, target: Target, threads: int | None, live: Collection[str]) -> list[str]:
+    """The device that suits best, if any runs the target, and then the same CPU's other devices.
 
-    Devices in `live` come first, as what falls back is tuned there.
+    Devices in `live` come first, as what falls back is tuned there. Of equal ones, the one that
+    was here first does.
     """
     known = devices.by_age(db)
     if model_of(target) and (named := device_named_by(target)) in known:
-        return named
+        return [named]
     records, worked = summaries.records_by_device(db), devices.with_own_worker(db)
 
     def rank(device: Device) -> tuple[object, ...]:
@@ -31,4 +32,11 @@ def choose_device(db: Db, target: Target, threads: int | None, live: Collection[
     fitting = [d for d in fitting if not model_of(parse_target(d.target))]
     # One with nothing at all, such as the one whose worker only checked an import, comes last.
     useful = [d for d in fitting if d.name in live or devices.has_log(db, d.name)]
-    return min(useful or fitting, key=rank).name if fitting else None
+    ranked = sorted(useful or fitting, key=rank)
+    # Another thread count's record is far better than none, so a new device starts with those.
+    alike = [d for d in ranked[1:] if d.threads and _processor(d) == _processor(ranked[0])]
+    return [device.name for device in ranked[:1] + alike]
+
+
+def _processor(device: Device) -> tuple[str, str]:
+    return device.model, device.target

@@ -35,8 +35,10 @@ def fitting(
     places = _allowed(job, places)
     if target is None:
         devices = [p.device for p in [p for p in places if live[p.queue]] or places]
-        nearest = min((thread_gap(d, job.threads) for d in devices if d.threads), default=0)
-        names = sorted({d.name for d in devices if thread_gap(d, job.threads) <= nearest})
+        # Threads choose only among the devices of one processor, as that also sets the target.
+        is_one = len({(device.kind, device.model, device.target) for device in devices}) == 1
+        gaps = {d.name: thread_gap(d, job.threads) if is_one else 0 for d in devices}
+        names = sorted(name for name, gap in gaps.items() if gap == min(gaps.values()))
         if len(names) > 1:
             raise InputError(
                 f"Name a target or a device, as there are several: {', '.join(names)}."

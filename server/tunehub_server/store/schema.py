@@ -478,7 +478,7 @@ ALTER TABLE jobs ADD COLUMN threads INTEGER;
 ALTER TABLE imported ADD COLUMN no_verdict TEXT;  -- why a worker can neither pass nor refuse it
 ALTER TABLE imported ADD COLUMN misfit TEXT;      -- why it is outside its template's space, or ''
 CREATE INDEX imports_to_fit ON imported (device) WHERE misfit IS NULL;
-UPDATE imported SET built = 0 WHERE key LIKE '%int8"%';
+UPDATE imported SET built = 0 WHERE key LIKE '%int8"%' OR key LIKE '%int16"%';
 INSERT OR IGNORE INTO unbuilt
 SELECT DISTINCT device, template, key, target, 1 FROM imported WHERE NOT built AND refused IS NULL;
 CREATE INDEX unbuilt_by_target ON unbuilt (device, target, held)
@@ -494,7 +494,7 @@ CREATE TEMP TABLE unsound AS
 WITH cpus AS (
     SELECT id, operator, target, substr(rest, 1, instr(rest, ' ') - 1) AS cpu
     FROM (SELECT *, substr(target, instr(target, '-mcpu=') + 6) || ' ' AS rest FROM tasks)
-    WHERE engine = 'autotvm' AND operator LIKE '%int8"%'
+    WHERE engine = 'autotvm' AND (operator LIKE '%int8"%' OR operator LIKE '%int16"%')
 ), features AS (
     SELECT id,
         target LIKE '%+avx512bw%' OR target LIKE '%+avx512vbmi%' OR target LIKE '%-avx512vnni%'

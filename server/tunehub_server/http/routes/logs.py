@@ -19,7 +19,7 @@ from tunehub_core.trials import DEFAULT_ENGINE, Engine
 from tunehub_server.errors import Conflict
 from tunehub_server.exports import autotvm, selection
 from tunehub_server.exports.by_engine import EXPORTS, Output
-from tunehub_server.exports.device_choice import choose_device
+from tunehub_server.exports.device_choice import choose_devices
 from tunehub_server.http.downloads import ZIP, SharedDownloads, download
 from tunehub_server.http.problems import documented
 from tunehub_server.http.routes.dependencies import RawBody, TheScheduler
@@ -81,6 +81,8 @@ class _Asked(NamedTuple):
     tvm_version: str | None = None
     origin: bool = False
     unchecked: bool = False
+    stand_ins: tuple[str, ...] = ()
+    """Devices whose records fill in for the operators that this one lacks."""
 
 
 async def _shared_log(scheduler: Scheduler, asked: _Asked, if_none_match: str | None) -> Response:
@@ -90,10 +92,12 @@ async def _shared_log(scheduler: Scheduler, asked: _Asked, if_none_match: str | 
             if ENGINES[asked.engine].output == "database":
                 return EXPORTS[asked.engine].of_device(db, *which)
             log = autotvm.of_device(db, *which, every_import=asked.unchecked)
+            for name in asked.stand_ins:
+                log = autotvm.filled_in(log, autotvm.of_device(db, name, asked.target, None))
         return autotvm.with_device(log, asked.device) if asked.origin else log
 
     with scheduler.database.read() as db:
-        revision = revisions.of_log(db, asked.device)
+        revision = tuple(revisions.of_log(db, name) for name in (asked.device, *asked.stand_ins))
     return await _DOWNLOADS.answer((asked, revision), make, if_none_match)
 
 
@@ -111,16 +115,18 @@ async def get_target_log(
     The header `TuneHub-Device` names the device.
     """
 
-    def choose() -> str | None:
+    def choose() -> list[str]:
         # A private server's worker is whichever some command needs at the moment.
-        live = {} if scheduler.transient else scheduler.fleet.live_by_device()
+        working = [] if scheduler.transient else scheduler.fleet.autotvm_devices().values()
+        live = {device.name for device in working}
         with scheduler.database.read() as db:
-            return choose_device(db, parse_target(target), threads, live)
+            return choose_devices(db, parse_target(target), threads, live)
 
-    if not (device := await asyncio.to_thread(choose)):
+    if not (names := await asyncio.to_thread(choose)):
         return download("")
-    response = await _shared_log(scheduler, _Asked(device, target), if_none_match)
-    response.headers["TuneHub-Device"] = device
+    asked = _Asked(names[0], target, stand_ins=tuple(names[1:]))
+    response = await _shared_log(scheduler, asked, if_none_match)
+    response.headers["TuneHub-Device"] = asked.device
     return response
 
 
