@@ -16,8 +16,6 @@ class EngineDescriptor:
     """The kinds of device that its managed toolchain serves."""
     uses_keys: bool
     """Whether its TVM looks records up by the keys in AutoTVM's warnings."""
-    has_channel_blocks: bool
-    """Whether a convolution's config can set its layout, so that a job's are chosen together."""
     bound_to_version: bool
     """Whether only the TVM version that made a record can read it."""
 
@@ -28,7 +26,6 @@ ENGINES: dict[str, EngineDescriptor] = {
         default_output="tuned.log",
         managed_kinds=("cpu", "cuda", "rocm", "opencl"),
         uses_keys=True,
-        has_channel_blocks=True,
         bound_to_version=False,
     ),
     "metaschedule": EngineDescriptor(
@@ -36,7 +33,6 @@ ENGINES: dict[str, EngineDescriptor] = {
         default_output="tuned-db",
         managed_kinds=("cpu", "cuda"),
         uses_keys=False,
-        has_channel_blocks=False,
         bound_to_version=True,
     ),
 }

@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from tunehub_core.devices import Device
-from tunehub_core.rounds import ConversionTime, Name, Task
+from tunehub_core.rounds import Name, Task
 from tunehub_core.trials import Record, Seconds, Trial
 
 
@@ -20,7 +20,6 @@ class VerifiedTask(BaseModel):
     fallback_seconds: Seconds | None
     note: str | None = Field(max_length=4000)
     trials: list[Trial]
-    conversions: list[ConversionTime]
 
 
 class Receipt(BaseModel):

@@ -5,8 +5,6 @@ from typing import Annotated, Any, Literal
 from pydantic import AliasChoices, BaseModel, Field
 
 from tunehub_core.devices import Device
-from tunehub_core.layouts.blocks import Blocks, Conversion
-from tunehub_core.layouts.graph import Graph
 from tunehub_core.lessons import Lesson
 from tunehub_core.messages import BuildSetting, ModelCheck
 from tunehub_core.operators import Kernel, Tunable
@@ -21,7 +19,6 @@ RoundKind = Literal["plan", "search", "confirm"]
 ModelRoundKind = Literal["extract", "check"]
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._+-]{0,99}$")]
 Serial = Annotated[int, Field(ge=0, lt=2**63)]
-ConversionTime = tuple[Conversion, Seconds]
 
 
 def queue_name(engine: str, tvm_version: str, device: str) -> str:
@@ -81,38 +78,6 @@ class Round(BaseModel):
     seeds: list[Candidate] = Field([], description="Winners of similar tasks, the nearest first.")
     lessons: list[Lesson] = []
     records: list[Record] = Field([], description="What is published now.")
-    blocks: Blocks | None = Field(None, description="Those that the job has chosen for the task.")
-    names_its_configs: bool = Field(False, description="Whether the seeds are all it is to try.")
-    conversions: list[ConversionTime] = []
-
-
-class LayoutLayer(BaseModel):
-    id: int
-    templates: list[Template]
-    trials: list[Trial]
-    trials_left: int | None = Field(description="Null if the job has set no budget.")
-
-
-class LayoutRound(BaseModel):
-    """One pass of choosing the channel blocks of a job's convolutions together."""
-
-    id: str
-    kind: Literal["layout"]
-    job: str
-    engine: Engine
-    target: str
-    graph: Graph
-    layers: list[LayoutLayer]
-    conversions: list[ConversionTime]
-    passes: int = Field(description="How many came before it.")
-
-
-class Wish(BaseModel):
-    """A layer's blocks as they stand, and what it should try before the next pass."""
-
-    blocks: Blocks
-    configs: list[Candidate] = []
-    trials: Serial | None = Field(description="Null for an ordinary search with its own budget.")
 
 
 class ModelRound(BaseModel):
@@ -140,14 +105,7 @@ class ImportRound(BaseModel):
     config: Config
 
 
-AnyRound = Round | ModelRound | LayoutRound | ImportRound
-
-
-class ModelLayers(BaseModel):
-    """How a model's convolutions meet."""
-
-    layers: list[dict[str, list[int]]] = Field(description="The shapes and window of each.")
-    graph: Graph
+AnyRound = Round | ModelRound | ImportRound
 
 
 class Extracted(BaseModel):
@@ -191,14 +149,10 @@ class RoundResult(BaseModel):
     plan_seconds: Seconds | None = None
     exhausted: bool = Field(False, description="Whether no config is left to try.")
     records: list[Record] = []
-    chosen: list[Record] = Field([], description="For the round's job, with its blocks.")
     fallback: Record | None = None
-    conversions: list[ConversionTime] = []
-    wishes: dict[int, Wish] = {}
     rejections: list[Rejection] = []
     fallback_seconds: Seconds | None = None
     extracted: list[Extracted] | None = None
-    model_layers: list[ModelLayers] = Field([], description="For each size of the model.")
     rewritten: list[Annotated[str, Field(max_length=1000)]] = []
     model_notes: list[Annotated[str, Field(max_length=2000)]] = []
     build_settings: list[BuildSetting] = []

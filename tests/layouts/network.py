@@ -2,7 +2,6 @@
 
 network.py write FILE             saves it as ONNX
 network.py count TARGET LOG...    prints the changes of layout that Relay makes with each log
-network.py vary TARGET COUNT      prints its graph, and Relay's changes with random blocks
 """
 
 import json
@@ -11,11 +10,8 @@ import math
 import sys
 from pathlib import Path
 
-import numpy as np
 import tvm
 from tvm import autotvm, relay
-
-from tunehub_engines.autotvm import layout_graph
 
 sys.path.append(str(Path(__file__).resolve().parents[2] / "benchmarks/networks/in_tvm"))
 import zoo
@@ -30,11 +26,11 @@ def network():
     return net.model(net.unit(x, 32, 1))
 
 
-def after(module, target, *passes):
+def altered(module, target):
     """Relay's own passes, without the folding of constants that takes most of a build."""
-    steps = [getattr(relay.transform, name)() for name in ("CanonicalizeOps", *passes, "InferType")]
+    names = ("CanonicalizeOps", "AlterOpLayout", "EliminateCommonSubexpr", "InferType")
     with tvm.target.Target(target), tvm.transform.PassContext(opt_level=3):
-        return tvm.transform.Sequential(steps)(module)
+        return tvm.transform.Sequential([getattr(relay.transform, n)() for n in names])(module)
 
 
 def changes(module, target, records):
@@ -47,28 +43,8 @@ def changes(module, target, records):
             found.append(math.prod(node.checked_type.concrete_shape))
 
     with autotvm.apply_history_best(records):
-        altered = after(module, target, "AlterOpLayout", "EliminateCommonSubexpr")
-    relay.analysis.post_order_visit(altered["main"], note)
+        relay.analysis.post_order_visit(altered(module, target)["main"], note)
     return sorted(found)
-
-
-def record(target, layer, blocks):
-    template = "depthwise_conv2d_NCHWc.x86" if layer["weight"][1] == 1 else "conv2d_NCHWc.x86"
-    arguments = [["TENSOR", layer[name], "float32"] for name in ("input", "weight")]
-    arguments += [layer["stride"], layer["padding"], layer["dilation"], "NCHW", "NCHW", "float32"]
-    entity = [["tile_ic", "sp", [-1, blocks[0]]], ["tile_oc", "sp", [-1, blocks[1]]]]
-    config = {"index": -1, "code_hash": None, "entity": entity}
-    line = {"input": [target, template, arguments, {}], "config": config, "result": [[1], 0, 0, 0]}
-    return autotvm.record.decode(json.dumps(line | {"version": 0.2}))
-
-
-def vary(module, target, count):
-    found, random, builds = layout_graph.read(after(module, target)), np.random.default_rng(0), []
-    for _ in range(int(count)):
-        choice = random.choice([4, 8], (len(found["layers"]), 2)).tolist()
-        records = [record(target, *each) for each in zip(found["layers"], choice, strict=True)]
-        builds.append({"choice": choice, "changes": changes(module, target, records)})
-    return {"graph": found["graph"], "builds": builds}
 
 
 def main(action, *arguments):
@@ -76,8 +52,6 @@ def main(action, *arguments):
         return Path(arguments[0]).write_bytes(network().SerializeToString())
     logging.getLogger("autotvm").setLevel(logging.ERROR)
     module, _ = relay.frontend.from_onnx(network())
-    if action == "vary":
-        return vary(module, *arguments)
     return [len(changes(module, arguments[0], log)) for log in arguments[1:]]
 
 

@@ -1,12 +1,8 @@
-"""A job's blocks in a real network, with plain Relay to count the changes of layout."""
+"""The records' blocks in a real network, with plain Relay to count the changes of layout."""
 
 import json
-import math
 
 import pytest
-
-from tunehub_core.layouts.graph import Graph
-from tunehub_worker.layouts.solver import conversions_of
 
 
 @pytest.fixture(scope="module")
@@ -14,53 +10,21 @@ def network(in_toolchain):
     return lambda *arguments: json.loads(in_toolchain("../layouts/network.py", *arguments))
 
 
-def test_the_conversions_that_are_counted_are_those_that_relay_makes(network):
-    found = network("vary", "llvm", "8")
-
-    graph = Graph.model_validate(found["graph"])
-    (joined,) = (tensor for tensor in graph.tensors if tensor.joined_channels)
-    alike = []
-    for build in found["builds"]:
-        choice = dict(enumerate(build["choice"]))
-        counted = [math.prod(c.shape) * times for c, times in conversions_of(graph, choice)]
-        alike.append(choice[joined.source][1] == choice[joined.readers[0].layer][1])
-        if alike[-1]:
-            assert sorted(counted) == build["changes"]
-        else:  # the concatenation may be counted once too often
-            assert sum(counted) - sum(build["changes"]) in (0, 80 * 20 * 20)
-    assert set(alike) == {True, False}
-
-
-def test_a_job_has_fewer_changes_of_layout_than_its_operators_own_winners(
-    service, network, tmp_path
-):
-    model, client = tmp_path / "network.onnx", service.client
+def test_the_shared_log_adds_no_change_of_layout_between_layers(service, network, tmp_path):
+    model, client, target = tmp_path / "network.onnx", service.client, "llvm -mcpu=core-avx2"
     network("write", model)
+    # Two of its layers come from a job that knows nothing of the network.
+    service.tune("conv2d:1x24x40x40,96x24x1x1", "conv2d:1x80x20x20,32x80x1x1", target=target)
 
-    job = client.wait(client.submit_model(model, trials=8).id, timeout=500)
+    job = client.wait(client.submit_model(model, trials=3, target=target).id, timeout=500)
 
     assert (job.model.check.warnings, job.model.check.matches_onnxruntime) == (0, True)
-    # From a log of all trials, TVM takes each operator's fastest.
-    (winners := tmp_path / "winners.log").write_text(client.job_log(job.id, all_trials=True))
-    (together := tmp_path / "together.log").write_text(client.job_log(job.id))
-    ours, theirs = network("count", job.workloads[0].target, together, winners)
-    assert job.model.check.layout_changes <= ours < theirs
+    assert [workload.new_trials for workload in job.workloads].count(0) == 2
+    assert "tuned" in {workload.status for workload in job.workloads}
+    (shared := tmp_path / "shared.log").write_text(client.device_log(job.devices[0], target=target))
+    assert network("count", target, shared) == [2]  # the model's input and its output
     kernels = job.model.check.kernels
     assert {kernel.kind for kernel in kernels} == {"operator", "conversion", "fixed"}
     assert {k.label for k in kernels if k.kind == "operator"} == {w.label for w in job.workloads}
     assert sum(k.untuned_ms for k in kernels) == pytest.approx(job.model.check.untuned_ms)
     assert sum(k.tuned_ms for k in kernels) == pytest.approx(job.model.check.tuned_ms)
-
-
-def test_layers_in_one_job_meet_and_the_same_job_again_costs_nothing(service):
-    layers = ["conv2d:1x8x30x30,48x8x1x1", "conv2d:1x48x30x30,8x48x1x1"]
-
-    first, second = (service.tune(*layers, trials=3) for _ in range(2))
-
-    assert (first.state, second.state) == ("succeeded", "succeeded")
-    chosen = service.query("SELECT passes, is_final FROM layout_choices WHERE job_id = ?", first.id)
-    assert chosen[0][0] > 1 == chosen[0][1]
-    assert [workload.new_trials for workload in second.workloads] == [0, 0]
-    logs = (service.client.job_log(job.id).splitlines() for job in (first, second))
-    before, after = ([json.loads(line)["config"] for line in log] for log in logs)
-    assert before == after

@@ -9,6 +9,7 @@ import pytest
 
 from tunehub_core.trials import Candidate, Knob, Record, Template, Trial
 from tunehub_worker.rounds.verdict import Finalist, Verdict
+from tunehub_worker.search.blocks import Neighbours
 
 TEMPLATES = [
     Template(key=["untuned"], knobs=[], fallback=[], flop=1),
@@ -23,10 +24,9 @@ def decide(seconds, error=None, **more):
         SimpleNamespace(
             task=SimpleNamespace(templates=TEMPLATES),
             trials=[Trial(candidate=PUBLISHED, outcome="ok", seconds=seconds)],
-            blocks=None,
             records=[Record(candidate=PUBLISHED, seconds=seconds, checks=[], is_fallback=False)],
         ),
-        lambda _: 0,
+        Neighbours(),
     )
     finalists = [
         Finalist(verdict.fallback, failure=Exception("not a record")),
@@ -48,22 +48,31 @@ def test_the_error_names_the_fault_of_the_config_and_not_the_fallbacks():
     assert decide(0.5, "outputs are wrong").error.endswith("verification: outputs are wrong")
 
 
-def test_a_faster_config_that_is_not_published_is_not_called_beaten():
+def blocked(inner, outer):
+    config = [["tile_ic", "sp", [-1, inner]], ["tile_oc", "sp", [-1, outer]]]
+    return Candidate(template="conv2d_NCHWc.x86", config=config)
+
+
+@pytest.mark.parametrize(
+    ("fallback", "rival", "seconds", "is_fallback", "note"),
+    [
+        ((16, 12), (8, 12), 0.5, True, "speed-up of 2.00x by itself"),
+        ((12, 12), (16, 12), 1.2, False, "Alone it is slower"),
+    ],
+    ids=["faster, with a conversion", "slower, and saves one"],
+)
+def test_a_config_is_judged_with_its_conversions(fallback, rival, seconds, is_fallback, note):
     template = Template(
-        key=["tiles"],
-        knobs=[Knob(name="k", kind="ot", values=[0, 1])],
-        fallback=[["k", "ot", 0]],
-        flop=1,
+        key=["conv2d_NCHWc.x86"], knobs=[], fallback=blocked(*fallback).config, flop=1
     )
-    faster = Candidate(template="tiles", config=[["k", "ot", 1]])
-    round_ = SimpleNamespace(task=SimpleNamespace(templates=[template]), trials=[], blocks=None)
-    verdict = Verdict(round_, conversions=lambda candidate: candidate == faster)
-    fallback = Finalist(verdict.fallback, seconds=1)
+    round_ = SimpleNamespace(task=SimpleNamespace(templates=[template]), trials=[])
+    verdict = Verdict(round_, Neighbours(blocks=(16, 12), conversion_seconds=(0.6, 0.6)))
+    finalists = [Finalist(verdict.fallback, seconds=1), Finalist(blocked(*rival), seconds=seconds)]
 
-    result = verdict.result([fallback, Finalist(faster, seconds=0.5)], fallback, fused=True)
+    result = verdict.result(finalists, finalists[0], fused=True)
 
-    assert [record.is_fallback for record in result.records] == [True]
-    assert "speed-up of 2.00x by itself" in (result.note or "")
+    assert [record.is_fallback for record in result.records] == [is_fallback]
+    assert note in result.note
 
 
 def test_estimated_times_are_called_so():

@@ -165,10 +165,6 @@ class EngineCalls(Protocol):
         lie in one folder share their example.
         """
 
-    def build_conversion(self, conversion: Json, target: str, path: str) -> Program:
-        """The kernel that gives a tensor another channel block, if the engine's TVM adds such."""
-        raise Refusal("This engine's configs all keep their operator's layout.")
-
     def extract_model(self, path: str, shapes: Json, target: str, board: Board | None) -> Json:
         """Each workload for which an untuned build warns, and its seconds in one run."""
 

@@ -24,7 +24,6 @@ from tunehub_core.rounds import (
     Heartbeat,
     Hello,
     ImportRound,
-    LayoutRound,
     ModelRound,
     Round,
     RoundKind,
@@ -36,7 +35,7 @@ from tunehub_worker.processes.children import ChildError, Crashed, Refused
 from tunehub_worker.processes.searcher import Searcher
 from tunehub_worker.processes.watchdog import GpuBusy, Stopped, Watchdog
 from tunehub_worker.round_queue import RoundWorker
-from tunehub_worker.rounds import confirm, imported, layout, model, plan, search
+from tunehub_worker.rounds import confirm, imported, model, plan, search
 from tunehub_worker.rounds.context import Context
 from tunehub_worker.runner import DeviceUnavailable, Throttled
 from tunehub_worker.scratch import Scratch, ScratchError
@@ -131,8 +130,6 @@ class Worker:
     def _perform(self, spec: AnyRound) -> RoundResult:
         if isinstance(spec, ModelRound):
             return model.run(spec, self._runners.of(spec.engine), self._link, self._watchdog)
-        if isinstance(spec, LayoutRound):
-            return layout.run(spec, self._runners.of(spec.engine), self._watchdog)
         if isinstance(spec, ImportRound):
             return imported.run(spec, self._runners.of("autotvm"))
         runner = self._runners.of(spec.task.engine)
@@ -147,9 +144,7 @@ class Worker:
                 Path(folder),
             )
             with contextlib.closing(context):
-                result = _ROUNDS[spec.kind](context)
-            result.conversions = context.conversions.measured
-            return result
+                return _ROUNDS[spec.kind](context)
 
     def _examine(self) -> None:
         """Learn whether the machine is sick, with no round's files or processes in the way."""

@@ -31,10 +31,12 @@ _GPU = _Default(fewest=128, patience=64, most=512, plan_seconds=1, confirm_secon
 
 # Replays have shown where the search of these templates levels off: docs/performance.md.
 _ON_X86 = replace(_CPU, fewest=20, patience=12)
+# With its channel blocks given, a convolution has a few dozen configs.
+_BLOCKED = replace(_CPU, fewest=8, patience=4)
 _ON_A_GPU = replace(_GPU, fewest=64, patience=32)
 _BY_TEMPLATE = {
-    ("x86", "conv2d_NCHWc.x86"): _ON_X86,
-    ("x86", "depthwise_conv2d_NCHWc.x86"): _ON_X86,
+    ("x86", "conv2d_NCHWc.x86"): _BLOCKED,
+    ("x86", "depthwise_conv2d_NCHWc.x86"): _BLOCKED,
     ("x86", "dense_pack.x86"): _ON_X86,
     ("x86", "batch_matmul.x86"): _ON_X86,
     ("arm_cpu", "depthwise_conv2d_nchw.arm_cpu"): replace(_CPU, fewest=128, patience=64, most=256),
@@ -74,16 +76,11 @@ def trials_allowed(job: JobRow, share: float) -> int | None:
     return math.ceil(job.trials * _scale(share)) if job.trials else None
 
 
-def trials_left(task: TaskRow, job: JobRow, share: float = 1.0, wished: int | None = None) -> int:
-    """`share` is the operator's part of a model's time, where 1 is the average operator's.
-
-    A count of trials that is `wished` for takes the place of the default budget.
-    """
+def trials_left(task: TaskRow, job: JobRow, share: float = 1.0) -> int:
+    """`share` is the operator's part of a model's time, where 1 is the average operator's."""
     default, scale = _default(task), _scale(share)
     plateau = max(task.gained_at + default.patience * scale, default.fewest * scale)
     goal = trials_allowed(job, share) or math.ceil(min(plateau, default.most * scale))
-    if wished is not None:
-        goal = min(goal, wished) if job.trials else wished
     if task.exhausted or task.dropped > _DROPPED_PER_TRIAL * (goal + 4):
         return 0
     return max(goal - task.trials, 0)

@@ -11,7 +11,6 @@ from tunehub_core.rounds import ModelRound, ModelRoundKind, RoundResult
 from tunehub_core.targets import parse_target
 from tunehub_server.exports import selection
 from tunehub_server.exports.by_engine import EXPORTS
-from tunehub_server.intake.layouts import add_extracted
 from tunehub_server.intake.models import read_extracted
 from tunehub_server.intake.requests import leave_to_library
 from tunehub_server.scheduling import placement, slower_logs
@@ -164,7 +163,6 @@ def apply(db: Db, round_: RoundRow, result: RoundResult) -> None:
         for workload in found:
             leave_to_library(workload, models.get(db, job_id).asked_target)
         workloads.add(db, job_id, found)
-        add_extracted(db, job_id, found, result.model_layers)
         models.add_findings(db, job_id, result)
         seconds = time.time() - (round_.claimed_at or time.time())
         models.update(db, job_id, stage="tuning", failures=0, extraction_seconds=seconds)

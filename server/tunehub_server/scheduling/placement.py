@@ -11,7 +11,7 @@ from tunehub_core.operators import Kernel, TemplateCall
 from tunehub_core.operators.backends import fits, why_unfit
 from tunehub_core.targets import Target, parse_target
 from tunehub_core.trials import DEFAULT_ENGINE
-from tunehub_server.scheduling import budget, layout_rounds
+from tunehub_server.scheduling import budget
 from tunehub_server.store import jobs, tasks, withdrawals, workloads
 from tunehub_server.store.database import Db
 from tunehub_server.store.devices import Place
@@ -76,8 +76,6 @@ def assign_tasks(
         target = str(place.device.tuning_target(parsed))
         if job.again and not live[place.queue]:
             continue
-        if not job.again:
-            layout_rounds.repeat_earlier(db, job, place, target, asked)
         rows = (
             workloads.unplaced(db, job.id, asked)
             if live[place.queue]

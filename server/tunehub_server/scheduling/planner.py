@@ -7,12 +7,11 @@ from collections import Counter
 from tunehub_core.errors import InputError
 from tunehub_core.rounds import Grant, Reservation, RoundKind
 from tunehub_core.trials import Candidate
-from tunehub_server.scheduling import budget, layout_rounds, model_rounds, placement
+from tunehub_server.scheduling import budget, model_rounds, placement
 from tunehub_server.scheduling.isolation import isolated
 from tunehub_server.store import (
     devices,
     jobs,
-    layouts,
     models,
     records,
     rounds,
@@ -48,20 +47,7 @@ class Planner:
         return min(budget.seconds_left(job, task, progress, workers, held), budget.ROUND_SECONDS)
 
     def trials_left(self, job: JobRow, task: TaskRow) -> int:
-        share, layer = (
-            workloads.budget_share(self._db, job.id, task.id),
-            layouts.layer(self._db, job.id, task.id),
-        )
-        if layer and layer.is_final:
-            return 0
-        return budget.trials_left(task, job, share, layer.goal if layer else None)
-
-    def trials_for_layouts(self, job: JobRow, task: TaskRow) -> int | None:
-        """The most that a layout round may wish for. None if it may decide that itself."""
-        if task.exhausted or not self.search_seconds(job, task):
-            return 0
-        share = workloads.budget_share(self._db, job.id, task.id)
-        return budget.trials_left(task, job, share) if job.trials else None
+        return budget.trials_left(task, job, workloads.budget_share(self._db, job.id, task.id))
 
     def grant(self, round_: RoundRow, reservation: Reservation) -> Grant:
         """Reserve as many of the candidates as are free and fit into the job's budget."""
@@ -107,8 +93,6 @@ class Planner:
                     raise
                 for workload in workloads.unplaced(self._db, job.id, target):
                     jobs.end_workload(self._db, workload, "failed", str(error))
-        if task_ids:
-            layout_rounds.leave_if_absent(self._db, job, self._live)
         for task_id in task_ids:
             self.resolve(task_id, job.id)
 
@@ -124,10 +108,6 @@ class Planner:
                     if self._live[task.queue] or (is_over and task.is_confirmed):
                         self.resolve(task.id, job.id)
 
-    def resolve_job(self, job_id: str) -> None:
-        for task_id in tasks.open_in(self._db, job_id):
-            self.resolve(task_id, job_id)
-
     def resolve(self, task_id: int, job_id: str | None = None) -> None:
         """End each workload, or the job's, whose budget is spent, once the task has its records."""
         task = tasks.get(self._db, task_id)
@@ -137,8 +117,6 @@ class Planner:
             job = jobs.get(self._db, workload.job_id)
             if placement.split_off_unplanned(self._db, workload, task):
                 self.place(job)
-            if layout_rounds.takes_part(self._db, job.id, task):
-                continue  # it gets its records from a confirm round of its own
             if task.is_confirmed and not self._wants_search(job, task):
                 kept = records.of_task(self._db, task_id)[0].is_fallback
                 note = " ".join(filter(None, [task.note, task.records_note])) or None
@@ -150,9 +128,7 @@ class Planner:
         if not task.planned:
             return "plan"
         if not self._wants_search(job, task):
-            layer = layouts.layer(self._db, job.id, task.id)
-            is_due = layer.is_final if layer else not task.is_confirmed
-            return "confirm" if is_due and not running else None
+            return None if task.is_confirmed or running else "confirm"
         if running:
             room = self.trials_left(job, task) - len(trials.reserved(self._db, task.id))
             if room < _TRIALS_WORTH_A_ROUND * len(running):
@@ -165,8 +141,8 @@ class Planner:
 
     def _next_round(self, job: JobRow, queue: str, open_rounds: list[RoundRow]) -> RoundRow | None:
         """Create it, if the job has one for this queue."""
-        begun = any(r.job_id == job.id and r.task_id is None for r in open_rounds)
         if model := models.due(self._db, job.id):
+            begun = any(r.job_id == job.id and r.task_id is None for r in open_rounds)
             if begun or model.queue != queue:
                 return None
             return rounds.create(self._db, job.id, model_rounds.kind_of(model), queue, None)
@@ -191,15 +167,6 @@ class Planner:
             task = ready[workload.task_id]
             if kind := self._next_kind(job, task, running.get(task.id, [])):
                 return rounds.create(self._db, job.id, kind, task.queue, task.id)
-
-        def is_busy(task_id: int) -> bool:
-            task = tasks.get(self._db, task_id)
-            if task.queue != queue:
-                return False  # it leaves the choice when the round begins
-            return not task.planned or task_id in running or self._wants_search(job, task)
-
-        if not begun and layout_rounds.is_due(self._db, job.id, queue, is_busy):
-            return rounds.create(self._db, job.id, "layout", queue, None)
         return None
 
     def create_rounds(self) -> list[RoundRow]:

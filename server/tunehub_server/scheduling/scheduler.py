@@ -5,7 +5,6 @@ import contextlib
 import logging
 import math
 import time
-from collections import Counter
 from collections.abc import AsyncIterator, Iterator
 from typing import BinaryIO
 
@@ -14,9 +13,8 @@ from tunehub_core.errors import TuneHubError
 from tunehub_core.input_shapes import input_shapes
 from tunehub_core.messages import JobRequest, ModelOptions
 from tunehub_server.errors import NotFound
-from tunehub_server.intake.layouts import add_guessed
 from tunehub_server.intake.requests import read_request
-from tunehub_server.scheduling import layout_rounds, model_rounds, task_rounds
+from tunehub_server.scheduling import model_rounds, task_rounds
 from tunehub_server.scheduling.fleet import Fleet
 from tunehub_server.scheduling.import_rounds import ImportRounds
 from tunehub_server.scheduling.isolation import isolated
@@ -48,10 +46,7 @@ _SERVER_FAILED = "The server failed on each of its rounds. Its log has the detai
 
 def _release(db: Db, lost: RoundRow, cause: str) -> None:
     with isolated(db, lost.job_id):
-        if lost.kind == "layout":
-            layout_rounds.fail(db, lost.job_id, cause, False)
-            Planner(db, Counter()).resolve_job(lost.job_id)
-        elif lost.task_id is None:
+        if lost.task_id is None:
             model_rounds.fail(db, lost.job_id, cause, False)
         else:
             task_rounds.fail(db, lost.task_id, cause, False)
@@ -114,7 +109,6 @@ class Scheduler:
                 return job_id
             job_id = jobs.create(db, request, remarks, idempotency_key, self.transient)
             workloads.add(db, job_id, found)
-            add_guessed(db, job_id, found)
             planner.place(jobs.get(db, job_id), strict=True)
         logger.info("Took a job of %d workloads", len(found), extra={"job": job_id})
         return job_id
@@ -186,8 +180,6 @@ class Scheduler:
                 return self._imports.claim(round_id, worker)
             round_ = rounds.get(db, round_id)
             rounds.claim(db, round_, worker)
-            if round_.kind == "layout":
-                return layout_rounds.begin(db, round_, self._planner(db).trials_for_layouts)
             if round_.task_id is None:
                 return model_rounds.begin(db, round_)
             return task_rounds.begin(db, round_, round_.task_id, self._planner(db))
@@ -221,10 +213,7 @@ class Scheduler:
                 return None, self._imports.create(db, self.fleet.autotvm_devices())
             round_, planner = rounds.get(db, round_id), self._planner(db)
             rounds.end(db, round_id)
-            if round_.kind == "layout":
-                layout_rounds.apply(db, round_, result)
-                planner.resolve_job(round_.job_id)
-            elif round_.task_id is None:
+            if round_.task_id is None:
                 model_rounds.apply(db, round_, result)
                 planner.place(jobs.get(db, round_.job_id))
             else:

@@ -3,11 +3,9 @@
 import time
 
 from tunehub_core.rounds import Round, RoundResult
-from tunehub_server.scheduling import layout_rounds
 from tunehub_server.scheduling.planner import Planner
 from tunehub_server.store import (
     jobs,
-    layouts,
     lessons,
     records,
     rounds,
@@ -31,7 +29,6 @@ def begin(db: Db, round_: RoundRow, task_id: int, planner: Planner) -> Round:
     job, task = jobs.get(db, round_.job_id), tasks.get(db, task_id)
     cursor = trials.last_id(db, task.id)
     rounds.set_cursor(db, round_.id, cursor)
-    wish = (layer := layouts.layer(db, job.id, task.id)) and layer.wished()
     return Round(
         id=round_.id,
         kind=round_.kind,
@@ -39,20 +36,16 @@ def begin(db: Db, round_: RoundRow, task_id: int, planner: Planner) -> Round:
         task=tasks.describe(db, task),
         seconds=planner.search_seconds(job, task),
         cursor=cursor,
-        seeds=wish.configs if wish else [],
         records=records.of_task(db, task.id),
-        blocks=wish.blocks if wish else None,
-        names_its_configs=bool(wish and wish.configs),
-        conversions=layouts.conversions(db, task.id),
     )
 
 
 def with_history(db: Db, spec: Round) -> list[bytes]:
     """The whole round as JSON, in pieces. It reads much, so keep it off the event loop."""
     task = tasks.get(db, spec.task.id)
-    if spec.kind == "search" and not spec.seeds and task.trials < _SEEDED_TRIALS:
+    if spec.kind == "search" and task.trials < _SEEDED_TRIALS:
         spec.seeds = seeds.for_task(db, task)
-    if spec.kind == "search" and not spec.names_its_configs:
+    if spec.kind == "search":
         spec.lessons = lessons.for_task(db, task)
     rest = spec.model_dump_json(exclude={"trials"}).encode().removeprefix(b"{")
     return [b'{"trials":', *trials.as_json(db, task.id, spec.cursor), b"," + rest]
@@ -70,7 +63,7 @@ def fail(db: Db, task_id: int, error: str, permanent: bool) -> None:
 
 def apply(db: Db, round_: RoundRow, task_id: int, result: RoundResult) -> None:
     withdrawn = {rejection.candidate.id for rejection in withdrawals.by_users(db, task_id)}
-    if any(record.candidate.id in withdrawn for record in result.records + result.chosen):
+    if any(record.candidate.id in withdrawn for record in result.records):
         # That came during the round, and the next one leaves it out.
         fail(db, task_id, "Its best config has been withdrawn.", permanent=False)
         return
@@ -81,10 +74,7 @@ def apply(db: Db, round_: RoundRow, task_id: int, result: RoundResult) -> None:
     if result.records:
         records.publish(db, task_id, result.records, result.fallback_seconds, round_.cursor)
         records.keep_fallback(db, task_id, result.fallback)
-    layouts.add_conversions(db, task_id, result.conversions)
     tasks.note_round(db, task_id, result)
-    if result.records:
-        layout_rounds.take_records(db, round_.job_id, tasks.get(db, task_id), result)
     if round_.kind == "search" and round_.claimed_at:
         workloads.add_search_time(db, task_id, time.time() - round_.claimed_at)
     if result.error:

@@ -112,11 +112,6 @@ def start_model(db: Db, job_id: str) -> None:
     db.execute(f"{_START} AND id = ?", (time.time(), job_id))
 
 
-def add_remark(db: Db, job_id: str, message: str) -> None:
-    remarks = [*json.loads(get(db, job_id).remarks), Remark(message=message).model_dump()]
-    sql.update(db, "jobs", job_id, remarks=json.dumps(remarks))
-
-
 def _close(db: Db, workload_id: int, status: WorkloadStatus, reason: str | None) -> None:
     db.execute(
         "UPDATE workloads SET status = ?, reason = ?, "

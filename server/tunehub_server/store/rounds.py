@@ -9,7 +9,7 @@ from tunehub_server.errors import Conflict, NotFound
 from tunehub_server.store import sql
 from tunehub_server.store.database import Db
 
-Kind = RoundKind | ModelRoundKind | Literal["layout", "import"]
+Kind = RoundKind | ModelRoundKind | Literal["import"]
 
 
 class RoundRow(NamedTuple):
@@ -18,7 +18,7 @@ class RoundRow(NamedTuple):
     queue: str
     job_id: str
     task_id: int | None
-    """None for a round on the job's whole model, or on its layouts."""
+    """None for a round on the job's whole model."""
     created_at: float
     worker: str | None = None
     claimed_at: float | None = None

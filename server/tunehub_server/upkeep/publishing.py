@@ -7,7 +7,7 @@ from tunehub_core.publishing import Receipt, VerifiedTask
 from tunehub_core.rounds import RoundResult
 from tunehub_core.targets import parse_target
 from tunehub_server.scheduling.planner import Planner
-from tunehub_server.store import devices, layouts, records, tasks, trials, withdrawals
+from tunehub_server.store import devices, records, tasks, trials, withdrawals
 from tunehub_server.store.database import Db
 from tunehub_server.store.devices import Place
 from tunehub_server.store.record_ids import record_id
@@ -31,7 +31,6 @@ def verified_tasks(db: Db, name: str, before: int) -> Page[VerifiedTask]:
             fallback_seconds=task.fallback_seconds,
             note=task.records_note,
             trials=trials.fastest(db, task.id, _TRIALS_SENT),
-            conversions=layouts.conversions(db, task.id),
         )
         for task in rows
     ]
@@ -82,7 +81,6 @@ def take(db: Db, sent: VerifiedTask, planner: Planner) -> Receipt:
     cursor = None if task.trials else trials.last_id(db, task.id)
     records.publish(db, task.id, sent.records, sent.fallback_seconds, cursor)
     records.keep_fallback(db, task.id, sent.fallback)
-    layouts.add_conversions(db, task.id, sent.conversions)
     tasks.note_round(db, task.id, RoundResult(records=sent.records, note=sent.note))
     planner.resolve(task.id)
     return Receipt(outcome="published")

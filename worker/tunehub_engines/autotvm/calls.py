@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from tunehub_engines.autotvm import candidates, conversions, gpu, planning, preparation, records
+from tunehub_engines.autotvm import candidates, gpu, planning, preparation, records
 from tunehub_engines.confinement import confined
 from tunehub_engines.protocol import Board, BuiltRecord, EngineCalls, Json, Program, Setup
 
@@ -28,9 +28,6 @@ class Calls(EngineCalls):
         self, operator: Json, key: Json, config: Json, target: str, fused: bool, path: str
     ) -> BuiltRecord:
         return {"program": records.build(operator, key, config, target, fused, path), "entry": None}
-
-    def build_conversion(self, conversion: Json, target: str, path: str) -> Program:
-        return conversions.build(conversion, target, path)
 
     def extract_model(self, path: str, shapes: Json, target: str, board: Board | None) -> Json:
         # Imported late, so that a user's own TVM with another ONNX importer still tunes operators.

@@ -24,8 +24,6 @@ class _Watch(templates.Watch):
         super().__init__()
         self._kind, self._seen = target.kind.name, 0
         self.workload_of: dict[str, Any] = {}
-        self.before_layouts: Any = None
-        """The module as it is when Relay comes to choose its layouts."""
 
     def query(self, target: Any, workload: Any) -> Any:
         # A GPU build folds its constants on the host.
@@ -40,9 +38,7 @@ class _Watch(templates.Watch):
             self._seen = len(self.used)
             return function
 
-        def before_pass(_: Any, module: Any, info: Any) -> None:
-            if info.name == "AlterOpLayout" and self.before_layouts is None:
-                self.before_layouts = tvm.IRModule({"main": module["main"]})
+        def before_pass(_: Any, _module: Any, info: Any) -> None:
             # What was looked up until now served to choose layouts, and is no function's own.
             if info.name == "FuseOps":
                 self._seen = len(self.used)

@@ -11,7 +11,7 @@ import tvm
 from tvm import relay
 
 from tunehub_engines import comparison, model_race, onnx_files, onnx_runtime, reference
-from tunehub_engines.autotvm import layout_graph, llvm_faults, onnx_import
+from tunehub_engines.autotvm import llvm_faults, onnx_import
 from tunehub_engines.autotvm.board_builds import BoardBuild
 from tunehub_engines.autotvm.model_builds import Build
 from tunehub_engines.protocol import Board, Json, Setup
@@ -74,8 +74,6 @@ def extract(setup: Setup, path: str, shapes: Json, target: str, board: Board | N
             seconds[call["key"]] += call["seconds"]
         share = sum(seconds.values()) / (sum(call["seconds"] for call in calls) or 1)
         found["notes"] += _template_note(module, seconds, share)
-    if build.watch.before_layouts is not None:
-        found["layers"] = layout_graph.read(build.watch.before_layouts)
     extracted = [{"key": workload, "seconds": spent} for workload, spent in seconds.items()]
     return {**found, "extracted": extracted, "build_settings": sorted(llvm_faults.needed)}
 

@@ -6,12 +6,10 @@ Everything here is built as its user will build it, in a process that has seen n
 import itertools
 from collections import deque
 
-from tunehub_core.layouts.blocks import Conversion, blocks_of, offers_a_choice, usual_blocks
 from tunehub_core.rounds import RoundResult
 from tunehub_core.trials import Candidate
 from tunehub_engines.protocol import LONG_RUN_SECONDS, EngineCalls
 from tunehub_worker import sanitizers
-from tunehub_worker.layouts.neighbours import Neighbours
 from tunehub_worker.processes.children import (
     Child,
     ChildError,
@@ -29,44 +27,23 @@ _FRONT_RUNNERS, _CLOSE = 3, 1.08
 # TVM never picks a template that is so far behind, and verifying it would take these seconds.
 _FAR_BEHIND, _COSTLY_SECONDS = 3, 2
 
-Standings = list[tuple[float, Candidate]]
-
 
 class _Confirmation:
     def __init__(self, context: Context) -> None:
         self._context, self._runner, self._task = context, context.runner, context.round.task
-        self._neighbours = Neighbours(self._task, context.conversions)
-        self._verdict = Verdict(context.round, self._neighbours.seconds)
+        self._verdict = Verdict(context.round, context.neighbours)
         self._templates = self._verdict.templates
         self._published = [record.candidate for record in context.round.records]
-        good = [
-            (t.seconds, t.candidate)
+        costs = [
+            (self._verdict.cost(t.candidate, t.seconds), t.candidate)
             for t in context.round.trials
             if t.outcome == "ok" and t.seconds
         ]
-        self._standings = self._by_cost(good)
-        self._with_blocks = {
-            blocks: sorted((e for e in good if blocks_of(e[1]) == blocks), key=lambda e: e[0])
-            for blocks in (usual_blocks(self._task.templates), context.round.blocks)
-            if blocks and offers_a_choice(self._task.templates)
-        }
-
-    def _by_cost(self, timed: Standings) -> Standings:
-        """With what each one's conversions add. Those of the first have been measured."""
-        standings: Standings = []
-
-        def decide() -> list[Conversion]:
-            costs = ((self._verdict.cost(c, seconds), c) for seconds, c in timed)
-            standings[:] = sorted(costs, key=lambda entry: entry[0])
-            return self._neighbours.conversions(blocks_of(standings[0][1])) if timed else []
-
-        self._context.conversions.settle(decide)
-        return standings
+        self._standings = sorted(costs, key=lambda entry: entry[0])
 
     def _front_runners(self) -> list[Candidate]:
         """Trials so close to the best that noise or fusion may have decided their order."""
-        spec = self._context.round
-        standings = self._with_blocks.get(spec.blocks, []) if spec.blocks else self._standings
+        spec, standings = self._context.round, self._standings
         is_long = standings and standings[0][0] > LONG_RUN_SECONDS
         standings = standings[: _FRONT_RUNNERS if spec.seconds and not is_long else 1]
         return [candidate for score, candidate in standings if score < standings[0][0] * _CLOSE]
@@ -144,8 +121,7 @@ class _Confirmation:
     def _qualify(self, fused: bool) -> list[Finalist]:
         """Verify the fallback, which comes first, and the best of each template.
 
-        So too the best with the usual blocks, and with the job's. The next best is tried only in
-        place of one that fails.
+        The next best is tried only in place of one that fails.
         """
         # What is published now competes too, so that more search never gives a slower record.
         called = [self._verdict.fallback, *self._published, *self._front_runners()]
@@ -157,9 +133,8 @@ class _Confirmation:
         while True:
             best = next((score for score, c in self._standings if not has_failed(c)), 0)
             bound = max(_FAR_BEHIND * best, _COSTLY_SECONDS)
-            groups = [[e for e in self._standings if e[1].template == n] for n in self._templates]
-            for group in [*groups, *self._with_blocks.values()]:
-                ranked = [candidate for score, candidate in group if score < bound]
+            for name in self._templates:
+                ranked = [c for cost, c in self._standings if c.template == name and cost < bound]
                 untested = itertools.filterfalse(has_failed, ranked[:_MOST_FINALISTS])
                 called += itertools.islice(untested, 1)
             entrants = {c.id: Finalist(c) for c in called if c.id not in finalists}
@@ -187,8 +162,6 @@ class _Confirmation:
         estimated = self._runner.has_estimated()
         for finalist, seconds in zip(racing, times, strict=True):
             finalist.seconds = seconds
-        # The race can give the lead to a config whose conversions were only estimated.
-        self._by_cost([(f.seconds, f.candidate) for f in racing if f.candidate])
         return self._verdict.result(finalists, baseline, fused, estimated)
 
 

@@ -7,13 +7,14 @@ from pathlib import Path
 
 from tunehub_core.rounds import Round
 from tunehub_worker import hardware
-from tunehub_worker.layouts.conversions import Conversions
 from tunehub_worker.link import Link
 from tunehub_worker.processes.children import Child
 from tunehub_worker.processes.engine import PATIENT_SECONDS
 from tunehub_worker.processes.searcher import Searcher
 from tunehub_worker.processes.watchdog import Watchdog
 from tunehub_worker.runner import Runner
+from tunehub_worker.search.blocks import Neighbours, neighbours_of
+from tunehub_worker.search.messages import Hardware
 from tunehub_worker.settings import WorkerSettings
 
 # Plain loops on a slow core reach this.
@@ -47,8 +48,12 @@ class Context:
         return PATIENT_SECONDS + flop / _SLOWEST_FLOPS
 
     @functools.cached_property
-    def conversions(self) -> Conversions:
-        return Conversions(self.round.conversions, self.runner, self.target, self.folder)
+    def hardware(self) -> Hardware:
+        return hardware.for_search(self.runner.description, self.round.task.target)
+
+    @functools.cached_property
+    def neighbours(self) -> Neighbours:
+        return neighbours_of(self.round.task, self.hardware.vector_bytes, bool(self.runner.board))
 
     def fork(self) -> Child:
         """A child of the engine that ends with the round, if not before."""

@@ -109,7 +109,6 @@ def run(spec: ModelRound, runner: Runner, link: Link, watchdog: Watchdog) -> Rou
             link.send_rewritten(spec.id, Path(f"{path}.rewritten"))
         return RoundResult(
             extracted=_weighed_alike([answer["extracted"] for answer in answers]),
-            model_layers=[answer["layers"] for answer in answers if "layers" in answer],
             rewritten=rewritten,
             model_notes=answers[0]["notes"],
             build_settings=settings,

@@ -8,8 +8,6 @@ from pathlib import Path
 from tunehub_core.rounds import Reservation, RoundResult
 from tunehub_core.trials import Candidate, Outcome, Trial
 from tunehub_engines.protocol import EngineCalls, Program, bytes_of
-from tunehub_worker import hardware
-from tunehub_worker.layouts.neighbours import Neighbours
 from tunehub_worker.processes.children import (
     Child,
     ChildError,
@@ -47,12 +45,7 @@ class _Search:
         self._fallback = Space(self._task.templates[0]).fallback()
         self._cursor = context.round.cursor
         self._in_a_hurry = context.round.seconds < _SHORT_ROUND_SECONDS
-        neighbours = Neighbours(self._task, context.conversions, context.round.blocks)
-        if not (self._in_a_hurry or context.round.names_its_configs):
-            neighbours.measure_typical()
-        self._charges = neighbours.charges()
         self._deadline = time.monotonic() + context.round.seconds
-        self._hardware = hardware.for_search(self._runner.description, self._task.target)
         self._elsewhere: list[Candidate] = []
         self._waiting: deque[Candidate] = deque()
         self._building: dict[Child, Candidate] = {}
@@ -122,10 +115,10 @@ class _Search:
             pending=[candidate for candidate in pending if candidate.id not in self._trials],
             seeds=self._context.round.seeds,
             lessons=self._context.round.lessons,
-            hardware=self._hardware,
+            hardware=self._context.hardware,
             count=max(self._context.builders, _SMALLEST_BATCH),
             random_seed=self._context.searcher.seed,
-            charges=self._charges,
+            neighbours=self._context.neighbours,
             in_a_hurry=self._in_a_hurry,
         )
 
@@ -163,7 +156,7 @@ class _Search:
             key=self._templates[candidate.template].key,
             config=candidate.config,
             target=self._context.target,
-            limits=self._hardware.limits,
+            limits=self._context.hardware.limits,
             path=self._context.library_path(),
         )
         self._building[builder] = candidate

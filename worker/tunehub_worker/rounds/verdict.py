@@ -1,17 +1,20 @@
 """Decides what a confirm round publishes and rejects, once its finalists are verified and timed."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from tunehub_core.layouts.blocks import blocks_of
 from tunehub_core.rounds import Rejection, Round, RoundResult
 from tunehub_core.trials import Candidate, Record
 from tunehub_engines.protocol import BuiltRecord
+from tunehub_worker.search.blocks import Neighbours
 from tunehub_worker.search.space import Space
 
 # A smaller gain may be noise, and then TVM's own config is the safer record.
 _LEAST_GAIN = 1.01
 _MOST_NOTE_CHARACTERS = 4000
+_SLOWER_ALONE = (
+    "Alone it is slower than TVM's fallback. It has the channel blocks of its neighbours, which "
+    "saves a conversion."
+)
 
 
 @dataclass(eq=False)
@@ -39,14 +42,18 @@ def _led_by_the_first(records: list[Record]) -> list[Record]:
 
 
 class Verdict:
-    def __init__(self, round_: Round, conversions: Callable[[Candidate], float]) -> None:
-        """`conversions` gives the seconds that a config's blocks can add to an untuned model."""
-        self._round, self._conversions = round_, conversions
+    def __init__(self, round_: Round, neighbours: Neighbours) -> None:
+        self._round, self._neighbours = round_, neighbours
         self.templates = {template.name: template for template in round_.task.templates}
         self.fallback = Space(round_.task.templates[0]).fallback()
 
     def cost(self, candidate: Candidate, seconds: float) -> float:
-        return seconds + self._conversions(candidate)
+        """What a model spends on the config: its kernel, and the conversions that it adds."""
+        return seconds + self._neighbours.added_seconds(candidate.template, candidate.config)
+
+    def _beats(self, record: Record, baseline: Finalist, by: float = 1) -> bool:
+        cost = self.cost(record.candidate, record.seconds)
+        return bool(baseline.error) or cost * by <= self.cost(self.fallback, baseline.seconds)
 
     def _sound(self, finalists: list[Finalist]) -> list[Record]:
         return [
@@ -63,21 +70,14 @@ class Verdict:
             if finalist.candidate and not finalist.error
         ]
 
-    def _shared(self, sound: list[Record], baseline: Finalist) -> list[Record]:
+    def _published(self, sound: list[Record], baseline: Finalist) -> list[Record]:
         """The cheapest of each template. The default template's must beat the baseline."""
         records: dict[str, Record] = {}
         for record in sorted(sound, key=lambda r: self.cost(r.candidate, r.seconds)):
-            cost, template = self.cost(record.candidate, record.seconds), record.candidate.template
-            gains = baseline.error or cost * _LEAST_GAIN <= baseline.seconds
+            template, gains = record.candidate.template, self._beats(record, baseline, _LEAST_GAIN)
             if gains or record.is_fallback or template != self.fallback.template:
                 records.setdefault(template, record)
         return _led_by_the_first([*records.values()])
-
-    def _chosen(self, sound: list[Record], shared: list[Record]) -> list[Record]:
-        """The fastest with the blocks that the round's job has chosen, and its siblings."""
-        fitting = [record for record in sound if blocks_of(record.candidate) == self._round.blocks]
-        ranked = sorted(fitting, key=lambda r: r.seconds * (1 if r.is_fallback else _LEAST_GAIN))
-        return _led_by_the_first(ranked[:1] + shared) if ranked else []
 
     def _lost_templates(self, finalists: list[Finalist], rejections: list[Rejection]) -> list[str]:
         """A sentence for each template that was tried and gave no sound config."""
@@ -103,7 +103,7 @@ class Verdict:
         return [
             f"A config has a speed-up of {baseline.seconds / fastest.seconds:.2f}x by itself, but "
             "the changes of layout that it adds to a model cost more than that gains. So the "
-            "shared log has TVM's fallback config."
+            "log has TVM's fallback config."
         ]
 
     def result(
@@ -115,10 +115,12 @@ class Verdict:
             if finalist.candidate and finalist.error
         ]
         sound = self._sound(finalists)
-        records = self._shared(sound, baseline)
+        records = self._published(sound, baseline)
         notes = self._lost_templates(finalists, rejections)
         if records and records[0].is_fallback:
             notes += self._why_the_fallback(sound, baseline)
+        elif records and not baseline.error and records[0].seconds > baseline.seconds:
+            notes.append(_SLOWER_ALONE)
         if baseline.error:
             notes.append(
                 f"TVM's fallback fails here, so there is no speed-up to show: {baseline.error}"
@@ -132,9 +134,8 @@ class Verdict:
             )
         result = RoundResult(rejections=rejections, fallback_seconds=baseline.seconds or None)
         # Any record beats an untuned template, so a slower sibling alone would be picked.
-        if any(baseline.error or record.seconds <= baseline.seconds for record in records):
+        if any(self._beats(record, baseline) for record in records):
             result.records, result.note = records, " ".join(notes)[:_MOST_NOTE_CHARACTERS] or None
-            result.chosen = self._chosen(sound, records)
             result.fallback = next((record for record in sound if record.is_fallback), None)
             return result
         of_fallback = [r.reason for r in rejections if r.candidate == self.fallback]

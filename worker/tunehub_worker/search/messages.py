@@ -4,9 +4,9 @@ from typing import Any, Protocol
 
 from pydantic import BaseModel
 
-from tunehub_core.layouts.blocks import Blocks
 from tunehub_core.lessons import Lesson
 from tunehub_core.trials import Candidate, Template, Trial
+from tunehub_worker.search.blocks import Neighbours
 
 
 class Hardware(BaseModel):
@@ -19,16 +19,6 @@ class Hardware(BaseModel):
     warp: int = 32
 
 
-class Charges(BaseModel):
-    """The seconds that conversions add to a model for each block of a config's input and output."""
-
-    input: dict[int, float] = {}
-    output: dict[int, float] = {}
-
-    def of(self, blocks: Blocks) -> float:
-        return self.input.get(blocks[0], 0) + self.output.get(blocks[1], 0)
-
-
 class Question(BaseModel):
     templates: list[Template]
     trials: list[Trial]
@@ -39,7 +29,7 @@ class Question(BaseModel):
     hardware: Hardware
     count: int
     random_seed: int
-    charges: Charges = Charges()
+    neighbours: Neighbours = Neighbours()
     use_model: bool = True
     in_a_hurry: bool = False
     """Whether seeds go before the fallback, which the confirm round times in any case."""

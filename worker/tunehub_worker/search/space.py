@@ -105,11 +105,6 @@ class Space:
             rows[start : start + self._lengths[axis], axis] = np.arange(self._lengths[axis])
         return rows
 
-    def innermost(self, name: str) -> list[int]:
-        """A knob's values, or for a split its innermost sizes."""
-        table = self._tables[[knob.name for knob in self._knobs].index(name)]
-        return [int(size) for size in table[:, -1]]
-
     def sizes(self, points: Points) -> dict[str, Values]:
         """For each knob, a row of numbers for each point."""
         return {knob.name: self._tables[n][points[:, n]] for n, knob in enumerate(self._knobs)}

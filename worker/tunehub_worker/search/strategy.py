@@ -5,7 +5,6 @@ from functools import partial
 
 import numpy as np
 
-from tunehub_core.layouts.blocks import KNOBS, blocks_of, has_block_knobs
 from tunehub_core.trials import Candidate, Template
 from tunehub_worker.search.cost_model import (
     BoostedTrees,
@@ -48,7 +47,9 @@ class _TemplateSearch:
         self._seconds = np.array(
             [t.seconds if t.outcome == "ok" else np.inf for t in trials], float
         )
-        costs = self._seconds + [question.charges.of(blocks_of(t.candidate)) for t in trials]
+        added = question.neighbours.added_seconds
+        costs = self._seconds + [added(template.name, t.candidate.config) for t in trials]
+        self._blocks = question.neighbours.choices(template)
         self.best, self._order = float(costs.min(initial=np.inf)), np.argsort(costs)
         self._points = self._locate([t.candidate for t in trials])
         self._visited = np.concatenate([self._points, self._locate(pending)])
@@ -57,6 +58,10 @@ class _TemplateSearch:
     def _locate(self, candidates: list[Candidate]) -> Points:
         rows = [self.space.nearest(candidate.config) for candidate in candidates]
         return np.array(rows, np.int64).reshape(len(rows), len(self.space.template.knobs))
+
+    def _with_agreed_blocks(self, points: Points) -> Points:
+        points[:, [*self._blocks]] = [*self._blocks.values()]
+        return points
 
     def _hints(self, points: Points) -> Hints:
         sizes = self.space.sizes(points)
@@ -68,13 +73,15 @@ class _TemplateSearch:
 
     def _pool(self) -> Points:
         """Viable points: the most promising of a random sample, and all around the best trials."""
-        sample = self.space.sample(self._random, _POOL)
+        sample = self._with_agreed_blocks(self.space.sample(self._random, _POOL))
+        sample = np.unique(sample, axis=0) if self._blocks else sample
         hints = self._hints(sample)
         luck = hints.speed + self._random.normal(0, 0.3, len(sample))
         order = np.argsort(-np.where(hints.viable, luck, -np.inf))
         parents = self._points[self._order[:_PARENTS]]
         shortlist = sample[order[: _SHORTLIST + len(self._visited)]]
-        pool = np.unique(np.concatenate([shortlist, *map(self.space.neighbours, parents)]), axis=0)
+        pool = np.concatenate([shortlist, *map(self.space.neighbours, parents)])
+        pool = np.unique(self._with_agreed_blocks(pool), axis=0)
         viable: Points = pool[self._hints(pool).viable]
         return viable
 
@@ -84,13 +91,7 @@ class _TemplateSearch:
         if len(pool) and np.isfinite(self._seconds).sum() >= _FEWEST_TO_FIT:
             measured = np.log(np.maximum(fastest / self._seconds, np.exp(_WORST_LOG_SPEED)))
             self._model.update(self._features(self._points), measured)
-        speed = self._model.predict(self._features(pool))
-        if not len(pool) or not has_block_knobs(self.space.template):
-            return pool, speed
-        inner, outer = (self.space.sizes(pool)[name][:, -1].tolist() for name in KNOBS)
-        charges = np.array([self._question.charges.of(b) for b in zip(inner, outer, strict=True)])
-        # The most promising point is taken to be as fast as the fastest trial.
-        return pool, -np.log(np.exp(speed.max() - speed) + charges / fastest)
+        return pool, self._model.predict(self._features(pool))
 
     def _take(self, candidate: Candidate) -> Candidate | None:
         if candidate.id in self._seen:
@@ -108,7 +109,7 @@ class _TemplateSearch:
         return self._take(fallback) if viable else None
 
     def take_like(self, seed: Candidate) -> Candidate | None:
-        points = self._locate([seed])
+        points = self._with_agreed_blocks(self._locate([seed]))
         return (
             self._take(self.space.candidate(points[0])) if self._hints(points).viable[0] else None
         )
