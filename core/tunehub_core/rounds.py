@@ -2,9 +2,10 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import AliasChoices, BaseModel, Field
+from pydantic import BaseModel, Field
 
 from tunehub_core.devices import Device
+from tunehub_core.input_shapes import Shapes
 from tunehub_core.lessons import Lesson
 from tunehub_core.messages import BuildSetting, ModelCheck
 from tunehub_core.operators import Kernel, Tunable
@@ -15,9 +16,12 @@ ROUND_FUNCTION = "tunehub_worker.run_round"
 
 HEARTBEAT_SECONDS = 1.0
 
-RoundKind = Literal["plan", "search", "confirm"]
-ModelRoundKind = Literal["extract", "check"]
+PROTOCOL = 2
+"""Goes up whenever a server and a worker of different releases would misread each other."""
+
+RoundKind = Literal["plan", "search", "confirm", "extract", "check", "import"]
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._+-]{0,99}$")]
+Note = Annotated[str, Field(max_length=4000)]
 Serial = Annotated[int, Field(ge=0, lt=2**63)]
 
 
@@ -29,6 +33,7 @@ class Hello(BaseModel):
     id: Name
     device: Device
     engines: dict[Engine, Name] = Field(description="The TVM version of each engine served.")
+    protocol: int = 1
 
 
 class Welcome(BaseModel):
@@ -37,7 +42,7 @@ class Welcome(BaseModel):
 
 class Heartbeat(BaseModel):
     round: Name | None = Field(None, description="The round in which the worker is getting on.")
-    error: str | None = Field(None, max_length=4000)
+    error: Note | None = None
     sick: bool = Field(False, description="Whether it takes no rounds until `error` is mended.")
 
 
@@ -65,56 +70,77 @@ class Task(BaseModel):
         return self.operator.model_dump() | ({"source": self.source} if self.source else {})
 
 
-class Round(BaseModel):
+class BaseRound(BaseModel):
     id: str
-    kind: RoundKind
-    job: str
+    job: str = Field("", description="An import round has none.")
+
+
+class TaskRound(BaseRound):
     task: Task
-    seconds: float = Field(
-        description="How long it may start new candidates. Zero once the time is up."
-    )
+
+
+class PlanRound(TaskRound):
+    """Finds a task's templates."""
+
+    kind: Literal["plan"] = "plan"
+
+
+class SearchRound(TaskRound):
+    """Measures configs, and delivers each trial as it comes."""
+
+    kind: Literal["search"] = "search"
+    seconds: float = Field(description="How long it may start new candidates.")
     trials: list[Trial] = []
-    cursor: Serial = Field(0, description="Marks the end of `trials`, for asking what is new.")
+    cursor: Serial = Field(description="Marks the end of `trials`, for asking what is new.")
     seeds: list[Candidate] = Field([], description="Winners of similar tasks, the nearest first.")
     lessons: list[Lesson] = []
-    records: list[Record] = Field([], description="What is published now.")
 
 
-class ModelRound(BaseModel):
+class ConfirmRound(TaskRound):
+    """Verifies the best configs, and races them with the fallback."""
+
+    kind: Literal["confirm"] = "confirm"
+    is_late: bool = Field(description="Whether the job's time is up.")
+    trials: list[Trial] = []
+    records: list[Record] = Field(description="What is published now.")
+
+
+class ModelRound(BaseRound):
     """A round on a job's whole model, which belongs to no task. The file is fetched apart."""
 
-    id: str
-    kind: ModelRoundKind
-    job: str
     engine: Engine
     target: str
-    inputs: dict[str, list[int]]
-    more_inputs: list[dict[str, list[int]]] = []
-    log: str | dict[str, str] = Field(description="What a check builds with: a text, or files.")
+    sizes: list[Shapes] = Field(description="The shapes of its inputs, at each size.")
 
 
-class ImportRound(BaseModel):
-    """A record from a user's log, to be built and checked."""
+class ExtractRound(ModelRound):
+    """Finds a model's workloads."""
 
-    id: str
-    kind: Literal["import"]
-    job: str = Field("", description="It has none.")
+    kind: Literal["extract"] = "extract"
+
+
+class CheckRound(ModelRound):
+    """Builds a model with the job's log and without, and compares the two."""
+
+    kind: Literal["check"] = "check"
+    log: str | dict[str, str] = Field(description="A text, or files.")
+
+
+class ImportRound(BaseRound):
+    """Builds and checks a record from a user's log."""
+
+    kind: Literal["import"] = "import"
+    engine: Engine = "autotvm"
     target: str
     operator: Tunable
     key: list[Any]
     config: Config
 
 
-AnyRound = Round | ModelRound | ImportRound
-
-
-class Extracted(BaseModel):
-    """A workload of a model: the key that TVM asked for, or a kernel with its code."""
-
-    key: list[Any] = []
-    kernel: Kernel | None = None
-    source: Source | None = None
-    seconds: float = Field(ge=0, lt=1e6, description="What it takes of one untuned run.")
+AnyRound = Annotated[
+    PlanRound | SearchRound | ConfirmRound | ExtractRound | CheckRound | ImportRound,
+    Field(discriminator="kind"),
+]
 
 
 class Delivery(BaseModel):
@@ -139,31 +165,84 @@ class Grant(BaseModel):
 
 class Rejection(BaseModel):
     candidate: Candidate
-    reason: str = Field(max_length=4000)
+    reason: Note
 
 
-class RoundResult(BaseModel):
-    """How a round ended. An empty one only hands the task back."""
+class PlanResult(BaseModel):
+    kind: Literal["plan"] = "plan"
+    templates: list[Template] = Field(min_length=1)
+    seconds: Seconds | None = Field(None, description="What planning took.")
+    note: Note | None = None
 
-    templates: list[Template] = []
-    plan_seconds: Seconds | None = None
+
+class SearchResult(BaseModel):
+    kind: Literal["search"] = "search"
     exhausted: bool = Field(False, description="Whether no config is left to try.")
+    note: Note | None = None
+
+
+class ConfirmResult(BaseModel):
+    kind: Literal["confirm"] = "confirm"
     records: list[Record] = []
     fallback: Record | None = None
-    rejections: list[Rejection] = []
     fallback_seconds: Seconds | None = None
-    extracted: list[Extracted] | None = None
-    rewritten: list[Annotated[str, Field(max_length=1000)]] = []
-    model_notes: list[Annotated[str, Field(max_length=2000)]] = []
+    rejections: list[Rejection] = []
+    note: Note | None = None
+    error: str | None = Field(None, max_length=8000, description="Why there are no records.")
+
+
+class Extracted(BaseModel):
+    """A workload of a model: the key that TVM asked for, or a kernel with its code."""
+
+    key: list[Any] = []
+    kernel: Kernel | None = None
+    source: Source | None = None
+    seconds: float = Field(ge=0, lt=1e6, description="What it takes of one untuned run.")
+
+
+class ModelResult(BaseModel):
+    notes: list[Note] = []
     build_settings: list[BuildSetting] = []
-    check: ModelCheck | None = None
-    more_checks: list[ModelCheck] = []
-    built: bool = Field(False, description="Whether an imported record passed.")
-    refusal: str | None = Field(None, max_length=4000, description="Why one must not be served.")
-    note: str | None = Field(None, max_length=4000)
-    error: str | None = Field(None, max_length=8000)
-    permanent: bool = Field(
-        False,
-        description="Whether trying again would give the same error.",
-        validation_alias=AliasChoices("permanent", "hopeless"),  # as older workers send it
-    )
+
+
+class ExtractResult(ModelResult):
+    kind: Literal["extract"] = "extract"
+    extracted: list[Extracted]
+    rewritten: list[Note] = []
+
+
+class CheckResult(ModelResult):
+    kind: Literal["check"] = "check"
+    checks: list[ModelCheck] = Field(min_length=1, description="One for each size.")
+
+
+class ImportResult(BaseModel):
+    kind: Literal["import"] = "import"
+    refusal: Note | None = Field(description="Why it must not be served. Null if it passed.")
+
+
+class Failure(BaseModel):
+    """A round of any kind has failed."""
+
+    kind: Literal["failure"] = "failure"
+    error: str = Field(max_length=8000)
+    permanent: bool = Field(False, description="Whether trying again would give the same error.")
+
+
+class HandedBack(BaseModel):
+    """The worker stopped for a reason of its own, which does not count against the round."""
+
+    kind: Literal["handed_back"] = "handed_back"
+
+
+AnyResult = Annotated[
+    PlanResult
+    | SearchResult
+    | ConfirmResult
+    | ExtractResult
+    | CheckResult
+    | ImportResult
+    | Failure
+    | HandedBack,
+    Field(discriminator="kind"),
+]

@@ -120,7 +120,7 @@ class Link:
         delivery = rounds.Delivery(worker=self.hello.id, trials=trials)
         self._insist(f"/v1/work/tasks/{task_id}/trials", delivery)
 
-    def finish(self, round_id: str, result: rounds.RoundResult) -> None:
+    def finish(self, round_id: str, result: rounds.AnyResult) -> None:
         try:
             self._for_round(round_id, "result", result)
         except RequestError as error:
@@ -131,4 +131,4 @@ class Link:
                 "See that both run the same release of TuneHub, or tune a smaller operator."
             )[:4000]
             logger.warning("%s", cause)
-            self._for_round(round_id, "result", rounds.RoundResult(error=cause, permanent=True))
+            self._for_round(round_id, "result", rounds.Failure(error=cause, permanent=True))

@@ -12,6 +12,7 @@ import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from redis import Redis, RedisError
 
@@ -20,14 +21,15 @@ from tunehub._logging import log_context
 from tunehub_core.errors import TuneHubError
 from tunehub_core.rounds import (
     HEARTBEAT_SECONDS,
+    PROTOCOL,
+    AnyResult,
     AnyRound,
+    Failure,
+    HandedBack,
     Heartbeat,
     Hello,
-    ImportRound,
-    ModelRound,
-    Round,
     RoundKind,
-    RoundResult,
+    TaskRound,
     queue_name,
 )
 from tunehub_worker.link import Link
@@ -44,10 +46,13 @@ from tunehub_worker.startup import Runners
 
 logger = logging.getLogger(__name__)
 
-_ROUNDS: dict[RoundKind, Callable[[Context], RoundResult]] = {
+_ROUNDS: dict[RoundKind, Callable[[Any, Context], AnyResult]] = {
     "plan": plan.run,
     "search": search.run,
     "confirm": confirm.run,
+    "extract": model.extract,
+    "check": model.check,
+    "import": imported.run,
 }
 # Every wait in the main thread feeds the watchdog far more often, so this long a silence is a hang.
 _HUNG_SECONDS = 10
@@ -78,6 +83,7 @@ class Worker:
                 "id": f"{host}-{secrets.token_hex(3)}",
                 "device": runners.device,
                 "engines": runners.versions,
+                "protocol": PROTOCOL,
             }
         )
         connection = Connection(
@@ -127,24 +133,14 @@ class Worker:
             # The heartbeats must go on, or the server would take the round away.
             self._last_error = f"Cannot touch {self._health_file}: {error.strerror}."
 
-    def _perform(self, spec: AnyRound) -> RoundResult:
-        if isinstance(spec, ModelRound):
-            return model.run(spec, self._runners.of(spec.engine), self._link, self._watchdog)
-        if isinstance(spec, ImportRound):
-            return imported.run(spec, self._runners.of("autotvm"))
-        runner = self._runners.of(spec.task.engine)
+    def _perform(self, spec: AnyRound) -> AnyResult:
+        runner = self._runners.of(spec.task.engine if isinstance(spec, TaskRound) else spec.engine)
         with tempfile.TemporaryDirectory() as folder:
             context = Context(
-                spec,
-                self._settings,
-                runner,
-                self._link,
-                self._searcher,
-                self._watchdog,
-                Path(folder),
+                self._settings, runner, self._link, self._searcher, self._watchdog, Path(folder)
             )
             with contextlib.closing(context):
-                return _ROUNDS[spec.kind](context)
+                return _ROUNDS[spec.kind](spec, context)
 
     def _examine(self) -> None:
         """Learn whether the machine is sick, with no round's files or processes in the way."""
@@ -175,12 +171,12 @@ class Worker:
             with contextlib.suppress(Stopped):
                 self._examine()
 
-    def _failed(self, spec: AnyRound, error: Exception) -> RoundResult:
+    def _failed(self, spec: AnyRound, error: Exception) -> AnyResult:
         """A sick worker hands the round back, so that its faults do not count against the task."""
         if not isinstance(error, Refused):
             self._examine()
         if self._sickness or isinstance(error, Throttled):
-            return RoundResult()
+            return HandedBack()
         known = isinstance(error, TuneHubError | OSError)
         logger.warning("The round failed: %s", error, exc_info=None if known else error)
         self._last_error = _described(error)
@@ -190,15 +186,15 @@ class Worker:
         settled = (
             spec.kind == "plan" and isinstance(error, ChildError) and not isinstance(error, Crashed)
         )
-        return RoundResult(error=self._last_error, permanent=settled or isinstance(error, Refused))
+        return Failure(error=self._last_error, permanent=settled or isinstance(error, Refused))
 
-    def _result_of(self, spec: AnyRound) -> RoundResult:
+    def _result_of(self, spec: AnyRound) -> AnyResult:
         try:
             return self._perform(spec)
         except Stopped:
             raise
         except GpuBusy:
-            return RoundResult()
+            return HandedBack()
         except Exception as error:
             return self._failed(spec, error)
         finally:
@@ -213,15 +209,15 @@ class Worker:
         if spec is None:
             return
         self._round = round_id
-        task = spec.task if isinstance(spec, Round) else None
+        task = spec.task if isinstance(spec, TaskRound) else None
         with log_context(job=spec.job, **({"task": task.id} if task else {})):
-            subject = spec if isinstance(spec, ImportRound) else task
+            subject = spec if spec.kind == "import" else task
             what = subject.operator.label if subject else "a whole job"
             logger.info("%s %s", spec.kind.capitalize(), what)
             try:
                 result = self._result_of(spec)
             except Stopped:
-                result = RoundResult()
+                result = HandedBack()
             try:
                 self._link.finish(round_id, result)
             finally:

@@ -12,7 +12,7 @@ from tunehub_core.operators.backends import fits, why_unfit
 from tunehub_core.targets import Target, parse_target
 from tunehub_core.trials import DEFAULT_ENGINE
 from tunehub_server.scheduling import budget
-from tunehub_server.store import jobs, tasks, withdrawals, workloads
+from tunehub_server.store import devices, jobs, model_files, models, tasks, withdrawals, workloads
 from tunehub_server.store.database import Db
 from tunehub_server.store.devices import Place
 from tunehub_server.store.jobs import JobRow
@@ -53,6 +53,26 @@ def fitting(
         return bool(job.threads) and is_away, *distance(place.device, target, job.threads), is_away
 
     return sorted((place for place in places if not place.device.why_not(target)), key=rank)
+
+
+def place_model(db: Db, job: JobRow, live: Counter[str], strict: bool) -> None:
+    """Give the job's model its device, once one has a worker. `strict` raises where it fails."""
+    if not (model := models.due(db, job.id)):
+        return
+    if not model_files.path(db, model.digest).exists():
+        lost = "The server no longer has its file, as after a restore from a backup. Send it again."
+        jobs.give_up_model(db, model, lost)
+    elif model.queue is None:
+        asked = parse_target(model.asked_target) if model.asked_target else None
+        try:
+            options = fitting(job, asked, devices.places(db), live)
+        except InputError as error:
+            if strict:
+                raise
+            jobs.give_up_model(db, model, str(error))
+            return
+        if chosen := next((option for option in options if live[option.queue]), None):
+            models.place(db, job.id, chosen, str(chosen.device.tuning_target(asked)))
 
 
 def _why_unfit(operator: str, target: str) -> str | None:

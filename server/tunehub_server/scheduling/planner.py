@@ -7,7 +7,7 @@ from collections import Counter
 from tunehub_core.errors import InputError
 from tunehub_core.rounds import Grant, Reservation, RoundKind
 from tunehub_core.trials import Candidate
-from tunehub_server.scheduling import budget, model_rounds, placement
+from tunehub_server.scheduling import budget, placement
 from tunehub_server.scheduling.isolation import isolated
 from tunehub_server.store import (
     devices,
@@ -27,6 +27,8 @@ from tunehub_server.store.tasks import TaskRow
 # Another worker joins a task only if there are this many trials for each one on it.
 _TRIALS_WORTH_A_ROUND = 3
 _LEAST_TIME_SHARE = 0.01
+# A time limit keeps this much back. A check builds a model twice, where extracting builds it once.
+_CHECK_PER_EXTRACTION = 2
 
 
 class Planner:
@@ -43,7 +45,8 @@ class Planner:
         if job.time_limit is None:
             return budget.ROUND_SECONDS
         progress, workers = workloads.progress(self._db, job.id), max(self._live[task.queue], 1)
-        held = model_rounds.seconds_for_check(self._db, job)
+        model = models.find(self._db, job.id)
+        held = model.extraction_seconds * _CHECK_PER_EXTRACTION if model else 0
         return min(budget.seconds_left(job, task, progress, workers, held), budget.ROUND_SECONDS)
 
     def trials_left(self, job: JobRow, task: TaskRow) -> int:
@@ -52,7 +55,7 @@ class Planner:
     def grant(self, round_: RoundRow, reservation: Reservation) -> Grant:
         """Reserve as many of the candidates as are free and fit into the job's budget."""
         db, round_id = self._db, round_.id
-        task = tasks.get(db, round_.task_id or 0)  # a round on a model has none
+        task = tasks.get(db, round_.task)
         held = trials.reserved(db, task.id)
         ours = {row.candidate_id for row in held if row.round_id == round_id}
         room = self.trials_left(jobs.get(db, round_.job_id), task) - len(held)
@@ -78,7 +81,7 @@ class Planner:
 
     def place(self, job: JobRow, strict: bool = False) -> None:
         """Find tasks for workloads that have none. `strict` raises where one would fail."""
-        model_rounds.place(self._db, job, self._live, strict)
+        placement.place_model(self._db, job, self._live, strict)
         targets = workloads.unplaced_targets(self._db, job.id)
         places = self._places if targets else []
         if targets and (model := models.find(self._db, job.id)):
@@ -145,7 +148,8 @@ class Planner:
             begun = any(r.job_id == job.id and r.task_id is None for r in open_rounds)
             if begun or model.queue != queue:
                 return None
-            return rounds.create(self._db, job.id, model_rounds.kind_of(model), queue, None)
+            stage: RoundKind = "extract" if model.stage == "extracting" else "check"
+            return rounds.create(self._db, job.id, stage, queue, None)
         running: dict[int | None, list[str]] = {}
         for round_ in open_rounds:
             running.setdefault(round_.task_id, []).append(round_.kind)

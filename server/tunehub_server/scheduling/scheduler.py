@@ -6,21 +6,23 @@ import logging
 import math
 import time
 from collections.abc import AsyncIterator, Iterator
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from tunehub_core import rounds as work
-from tunehub_core.errors import TuneHubError
+from tunehub_core.errors import InputError, TuneHubError
 from tunehub_core.input_shapes import input_shapes
 from tunehub_core.messages import JobRequest, ModelOptions
 from tunehub_server.errors import NotFound
 from tunehub_server.intake.requests import read_request
-from tunehub_server.scheduling import model_rounds, task_rounds
 from tunehub_server.scheduling.fleet import Fleet
-from tunehub_server.scheduling.import_rounds import ImportRounds
 from tunehub_server.scheduling.isolation import isolated
 from tunehub_server.scheduling.planner import Planner
 from tunehub_server.scheduling.reviews import Reviews
 from tunehub_server.scheduling.round_queue import RoundQueue
+from tunehub_server.scheduling.rounds.handler import Handler
+from tunehub_server.scheduling.rounds.imports import Import
+from tunehub_server.scheduling.rounds.models import Check, Extract
+from tunehub_server.scheduling.rounds.tasks import Confirm, Plan, Search
 from tunehub_server.store import (
     devices,
     imports,
@@ -44,17 +46,6 @@ _WORKERS_LOST = "Every worker that took it up died or hung. See their logs."
 _SERVER_FAILED = "The server failed on each of its rounds. Its log has the details."
 
 
-def _release(db: Db, lost: RoundRow, cause: str) -> None:
-    with isolated(db, lost.job_id):
-        if lost.task_id is None:
-            model_rounds.fail(db, lost.job_id, cause, False)
-        else:
-            task_rounds.fail(db, lost.task_id, cause, False)
-        trials.release_lost(db, lost.id)
-    # Even if that failed, as an open round keeps one worker from getting another.
-    rounds.end(db, lost.id)
-
-
 class Scheduler:
     def __init__(
         self, database: Database, fleet: Fleet, queue: RoundQueue, transient: bool, resume: bool
@@ -62,7 +53,15 @@ class Scheduler:
         self.database, self.fleet, self.queue = database, fleet, queue
         self.transient, self._batches = transient, Batches(database)
         self._reviews, self._ticked_at = Reviews(), time.monotonic()
-        self._imports = ImportRounds()
+        self._imports = Import()
+        self._handlers: dict[work.RoundKind, Handler[Any, Any]] = {
+            "plan": Plan(),
+            "search": Search(),
+            "confirm": Confirm(),
+            "extract": Extract(),
+            "check": Check(),
+            "import": self._imports,
+        }
         with database.write() as db:
             for job in jobs.open_jobs(db):
                 if job.transient and not resume:
@@ -142,6 +141,10 @@ class Scheduler:
         self._sweep()
 
     def register(self, hello: work.Hello) -> None:
+        if hello.protocol != work.PROTOCOL:
+            raise InputError(
+                "This worker is of another release. Install the server's TuneHub there."
+            )
         with self.database.write() as db:
             devices.register(db, hello)
             unbuilt.hold_what_can_be_built(db)
@@ -154,16 +157,28 @@ class Scheduler:
     def heartbeat(self, worker: str, beat: work.Heartbeat) -> work.HeartbeatReply:
         self.fleet.heartbeat(worker, beat)
         with self.database.read() as db:
-            wanted = not beat.round or beat.round in self._imports or rounds.find(db, beat.round)
-        return work.HeartbeatReply(stop=not wanted)
+            return work.HeartbeatReply(stop=bool(beat.round and not self._find(db, beat.round)))
+
+    def _find(self, db: Db, round_id: str) -> RoundRow | None:
+        return self._imports.find(round_id) or rounds.find(db, round_id)
+
+    def _get(self, db: Db, round_id: str) -> RoundRow:
+        return self._imports.find(round_id) or rounds.get(db, round_id)
+
+    def _release(self, db: Db, lost: RoundRow, cause: str) -> None:
+        with isolated(db, lost.job_id):
+            self._handlers[lost.kind].fail(db, lost, work.Failure(error=cause))
+            trials.release_lost(db, lost.id)
+        # Even if that failed, as an open round keeps one worker from getting another.
+        rounds.end(db, lost.id)
 
     @contextlib.asynccontextmanager
     async def _failing_its_round(self, round_id: str) -> AsyncIterator[None]:
         """Our own fault counts against the round, or its worker would ask again for ever."""
 
         def release(db: Db) -> None:
-            if round_ := rounds.find(db, round_id):
-                _release(db, round_, _SERVER_FAILED)
+            if round_ := self._find(db, round_id):
+                self._release(db, round_, _SERVER_FAILED)
 
         try:
             yield
@@ -175,24 +190,17 @@ class Scheduler:
     async def claim(self, round_id: str, worker: str) -> list[bytes]:
         """The round as JSON, in pieces."""
 
-        def change(db: Db) -> work.AnyRound:
-            if round_id in self._imports:
-                return self._imports.claim(round_id, worker)
-            round_ = rounds.get(db, round_id)
-            rounds.claim(db, round_, worker)
-            if round_.task_id is None:
-                return model_rounds.begin(db, round_)
-            return task_rounds.begin(db, round_, round_.task_id, self._planner(db))
+        def begin(db: Db) -> tuple[RoundRow, Any]:
+            round_ = rounds.claim(db, self._get(db, round_id), worker)
+            request = self._handlers[round_.kind].begin(db, round_, self._planner(db))
+            return self._get(db, round_id), request  # read again, with its cursor
 
-        def with_history(spec: work.Round) -> list[bytes]:
+        def encode(round_: RoundRow, request: Any) -> list[bytes]:
             with self.database.read() as db:
-                return task_rounds.with_history(db, spec)
+                return self._handlers[round_.kind].encode(db, round_, request)
 
         async with self._failing_its_round(round_id):
-            spec = await self._batches.write(change)
-            if isinstance(spec, work.Round):
-                return await asyncio.to_thread(with_history, spec)
-            return [spec.model_dump_json().encode()]
+            return await asyncio.to_thread(encode, *await self._batches.write(begin))
 
     async def reserve(self, round_id: str, reservation: work.Reservation) -> work.Grant:
         async with self._failing_its_round(round_id):
@@ -206,25 +214,26 @@ class Scheduler:
         )
         self.fleet.count_trials(delivery.worker, stored)
 
-    async def finish(self, round_id: str, result: work.RoundResult) -> None:
-        def change(db: Db) -> tuple[RoundRow | None, list[RoundRow]]:
-            if round_id in self._imports:
-                self._imports.finish(db, round_id, result)
-                return None, self._imports.create(db, self.fleet.autotvm_devices())
-            round_, planner = rounds.get(db, round_id), self._planner(db)
+    async def finish(self, round_id: str, result: work.AnyResult) -> None:
+        def change(db: Db) -> tuple[RoundRow, list[RoundRow]]:
+            round_, planner = self._get(db, round_id), self._planner(db)
+            handler = self._handlers[round_.kind]
             rounds.end(db, round_id)
-            if round_.task_id is None:
-                model_rounds.apply(db, round_, result)
-                planner.place(jobs.get(db, round_.job_id))
-            else:
-                task_rounds.apply(db, round_, round_.task_id, result)
-                planner.resolve(round_.task_id)
+            if isinstance(result, work.Failure):
+                handler.fail(db, round_, result)
+            elif result.kind == round_.kind:
+                handler.finish(db, round_, result)
+            elif not isinstance(result, work.HandedBack):
+                raise InputError(f"A {round_.kind} round takes a result of its own kind.")
+            handler.move_on(db, round_, planner)
+            if handler is self._imports:
+                return round_, self._imports.create(db, self.fleet.autotvm_devices())
             return round_, planner.create_rounds()
 
         async with self._failing_its_round(round_id):
             round_, created = await self._batches.write(change)
         await asyncio.to_thread(self._enqueue, created)
-        if round_ and round_.task_id is None:
+        if round_.kind in ("extract", "check"):
             await asyncio.to_thread(self._sweep)
 
     def tick(self) -> None:
@@ -236,10 +245,7 @@ class Scheduler:
                 lost = claimed[round_id]
                 about = {"job": lost.job_id, "task": lost.task_id}
                 logger.warning("Worker %s is lost, so its round moves on", lost.worker, extra=about)
-                if round_id in self._imports:
-                    self._imports.finish(db, round_id, work.RoundResult(error=_WORKERS_LOST))
-                else:
-                    _release(db, lost, _WORKERS_LOST)
+                self._release(db, lost, _WORKERS_LOST)
             self._reviews.check_time_limits(db, planner)
             self._reviews.step(db, planner)
             to_build = self._imports.create(db, self.fleet.autotvm_devices())

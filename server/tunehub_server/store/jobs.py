@@ -165,6 +165,15 @@ def end_model(db: Db, job_id: str, reason: str | None, failed: bool = False) -> 
     _finish(db, job_id, "partial" if reason and state == "succeeded" else state)
 
 
+def give_up_model(db: Db, model: models.ModelRow, cause: str) -> None:
+    what = (
+        "The model cannot be tuned."
+        if model.stage == "extracting"
+        else "The log holds verified records, but was not checked with the whole model."
+    )
+    end_model(db, model.job_id, f"{what} {cause}")
+
+
 def cancel(db: Db, job_id: str) -> None:
     """Its rounds go too, which their workers learn with their next heartbeat."""
     for workload in workloads.of_job(db, get(db, job_id).id):

@@ -8,7 +8,6 @@ from typing import NamedTuple
 from tunehub_core import limits
 from tunehub_core.input_shapes import Shapes
 from tunehub_core.messages import ModelOptions
-from tunehub_core.rounds import RoundResult
 from tunehub_core.targets import parse_target
 from tunehub_server.store import sql
 from tunehub_server.store.database import Db
@@ -44,6 +43,10 @@ class ModelRow(NamedTuple):
     notes: str
     fallback_steps: str
 
+    @property
+    def sizes(self) -> list[Shapes]:
+        return [json.loads(self.inputs), *json.loads(self.more_inputs)]
+
 
 def add(
     db: Db, job_id: str, request: ModelRequest, size: int, nodes: int, shapes: list[Shapes]
@@ -78,14 +81,9 @@ def update(db: Db, job_id: str, **values: object) -> None:
     sql.update(db, "models", job_id, by="job_id", **values)
 
 
-def add_findings(db: Db, job_id: str, result: RoundResult) -> None:
+def add_findings(db: Db, job_id: str, **found: Sequence[str]) -> None:
     """What a round has learnt of the model. A check adds to what the extraction found."""
     model = get(db, job_id)
-    found: dict[str, Sequence[str]] = {
-        "rewritten": result.rewritten,
-        "notes": result.model_notes,
-        "build_settings": result.build_settings,
-    }
     for column, items in found.items():
         merged = dict.fromkeys([*json.loads(getattr(model, column)), *items])
         update(db, job_id, **{column: json.dumps(list(merged))})

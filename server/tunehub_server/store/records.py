@@ -4,6 +4,7 @@ import json
 import time
 from typing import Any, NamedTuple
 
+from tunehub_core.rounds import ConfirmResult
 from tunehub_core.trials import Candidate, DatabaseEntry, Record
 from tunehub_server.store import sql, tasks
 from tunehub_server.store.database import Db
@@ -87,18 +88,21 @@ def fallback(db: Db, task_id: int) -> Record | None:
     return Record.model_validate_json(text) if text else None
 
 
-def keep_fallback(db: Db, task_id: int, record: Record | None) -> None:
-    sql.update(db, "tasks", task_id, fallback_record=record and record.model_dump_json())
-
-
-def publish(
-    db: Db, task_id: int, new: list[Record], fallback: float | None, cursor: int | None
-) -> None:
+def publish(db: Db, task_id: int, new: ConfirmResult, cursor: int | None) -> None:
     """Replace all the task's records, as only times that were taken together can be compared."""
     db.execute("DELETE FROM records WHERE task_id = ?", (task_id,))
-    for record in {record.candidate.template: record for record in new}.values():
+    for record in {record.candidate.template: record for record in new.records}.values():
         sql.insert(db, "records", task_id=task_id, **columns(record))
-    sql.update(db, "tasks", task_id, fallback_seconds=fallback, confirmed_trial=cursor)
+    sql.update(
+        db,
+        "tasks",
+        task_id,
+        fallback_seconds=new.fallback_seconds,
+        fallback_record=new.fallback and new.fallback.model_dump_json(),
+        records_note=new.note,
+        confirmed_trial=cursor,
+        failures=0,
+    )
     for generation in tasks.generations(db, task_id):
         if generation < task_id:
             sql.update(db, "tasks", generation, superseded=True)

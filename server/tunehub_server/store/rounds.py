@@ -2,19 +2,17 @@
 
 import secrets
 import time
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-from tunehub_core.rounds import ModelRoundKind, RoundKind
+from tunehub_core.rounds import RoundKind
 from tunehub_server.errors import Conflict, NotFound
 from tunehub_server.store import sql
 from tunehub_server.store.database import Db
 
-Kind = RoundKind | ModelRoundKind | Literal["import"]
-
 
 class RoundRow(NamedTuple):
     id: str
-    kind: Kind
+    kind: RoundKind
     queue: str
     job_id: str
     task_id: int | None
@@ -23,6 +21,12 @@ class RoundRow(NamedTuple):
     worker: str | None = None
     claimed_at: float | None = None
     cursor: int = 0
+
+    @property
+    def task(self) -> int:
+        if self.task_id is None:
+            raise NotFound(f"A round of the kind {self.kind} has no task.")
+        return self.task_id
 
 
 def find(db: Db, round_id: str) -> RoundRow | None:
@@ -39,17 +43,18 @@ def open_rounds(db: Db) -> list[RoundRow]:
     return sql.select(db, RoundRow, "FROM rounds")
 
 
-def create(db: Db, job_id: str, kind: Kind, queue: str, task_id: int | None) -> RoundRow:
+def create(db: Db, job_id: str, kind: RoundKind, queue: str, task_id: int | None) -> RoundRow:
     round_ = RoundRow(secrets.token_hex(8), kind, queue, job_id, task_id, time.time())
     sql.insert(db, "rounds", **round_._asdict())
     sql.update(db, "jobs", job_id, served_at=round_.created_at)
     return round_
 
 
-def claim(db: Db, round_: RoundRow, worker: str) -> None:
+def claim(db: Db, round_: RoundRow, worker: str) -> RoundRow:
     if round_.worker not in (None, worker):
         raise Conflict("Another worker has this round. Take the next one from the queue.")
     sql.update(db, "rounds", round_.id, worker=worker, claimed_at=time.time())
+    return round_._replace(worker=worker)
 
 
 def set_cursor(db: Db, round_id: str, cursor: int) -> None:

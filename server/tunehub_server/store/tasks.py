@@ -7,7 +7,7 @@ from pydantic import TypeAdapter
 
 from tunehub_core.identity import canonical_json
 from tunehub_core.operators import Kernel, Tunable
-from tunehub_core.rounds import RoundResult, Task, queue_name
+from tunehub_core.rounds import Task, queue_name
 from tunehub_core.trials import Engine, Source, Template
 from tunehub_server.errors import NotFound
 from tunehub_server.store import sql
@@ -145,19 +145,12 @@ def store_plan(db: Db, task_id: int, templates: list[Template], seconds: float |
     for position, t in enumerate(templates):
         row = (task_id, t.name, position, json.dumps(t.key), t.flop, t.model_dump_json())
         db.execute("INSERT OR IGNORE INTO templates VALUES (?, ?, ?, ?, ?, ?)", row)
-    sql.update(db, "tasks", task_id, planned=True, plan_seconds=seconds)
+    sql.update(db, "tasks", task_id, planned=True, plan_seconds=seconds, failures=0)
 
 
-def note_round(db: Db, task_id: int, result: RoundResult) -> None:
-    """A round that gave a plan or records ends a run of failures."""
-    if result.records:
-        sql.update(db, "tasks", task_id, records_note=result.note)
-    note = None if result.records else result.note
-    db.execute(
-        "UPDATE tasks SET exhausted = exhausted OR ?, note = COALESCE(?, note), "
-        "failures = failures * ? WHERE id = ?",
-        (result.exhausted, note, not (result.templates or result.records), task_id),
-    )
+def note_round(db: Db, task_id: int, note: str | None, exhausted: bool = False) -> None:
+    query = "UPDATE tasks SET exhausted = exhausted OR ?, note = COALESCE(?, note) WHERE id = ?"
+    db.execute(query, (exhausted, note, task_id))
 
 
 def set_failures(db: Db, task_id: int, failures: int) -> None:

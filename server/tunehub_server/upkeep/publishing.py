@@ -4,7 +4,7 @@ from tunehub_core.errors import InputError
 from tunehub_core.messages import Page
 from tunehub_core.operators import Kernel
 from tunehub_core.publishing import Receipt, VerifiedTask
-from tunehub_core.rounds import RoundResult
+from tunehub_core.rounds import ConfirmResult
 from tunehub_core.targets import parse_target
 from tunehub_server.scheduling.planner import Planner
 from tunehub_server.store import devices, records, tasks, trials, withdrawals
@@ -79,8 +79,12 @@ def take(db: Db, sent: VerifiedTask, planner: Planner) -> Receipt:
         trials.add(db, task.id, trial, None)
     # These records have not raced the trials that were here, so the next job has them do so.
     cursor = None if task.trials else trials.last_id(db, task.id)
-    records.publish(db, task.id, sent.records, sent.fallback_seconds, cursor)
-    records.keep_fallback(db, task.id, sent.fallback)
-    tasks.note_round(db, task.id, RoundResult(records=sent.records, note=sent.note))
+    confirmed = ConfirmResult(
+        records=sent.records,
+        fallback=sent.fallback,
+        fallback_seconds=sent.fallback_seconds,
+        note=sent.note,
+    )
+    records.publish(db, task.id, confirmed, cursor)
     planner.resolve(task.id)
     return Receipt(outcome="published")

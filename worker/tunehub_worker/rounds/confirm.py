@@ -6,7 +6,7 @@ Everything here is built as its user will build it, in a process that has seen n
 import itertools
 from collections import deque
 
-from tunehub_core.rounds import RoundResult
+from tunehub_core.rounds import ConfirmResult, ConfirmRound
 from tunehub_core.trials import Candidate
 from tunehub_engines.protocol import LONG_RUN_SECONDS, EngineCalls
 from tunehub_worker import sanitizers
@@ -18,7 +18,7 @@ from tunehub_worker.processes.children import (
     TimedOut,
     wait_for_any,
 )
-from tunehub_worker.rounds.context import Context
+from tunehub_worker.rounds.context import Context, OnATask
 from tunehub_worker.rounds.verdict import Finalist, Verdict
 
 # Of each template's trials, so many may fail verification before it is given up.
@@ -28,35 +28,35 @@ _FRONT_RUNNERS, _CLOSE = 3, 1.08
 _FAR_BEHIND, _COSTLY_SECONDS = 3, 2
 
 
-class _Confirmation:
-    def __init__(self, context: Context) -> None:
-        self._context, self._runner, self._task = context, context.runner, context.round.task
-        self._verdict = Verdict(context.round, context.neighbours)
-        self._templates = self._verdict.templates
-        self._published = [record.candidate for record in context.round.records]
+class _Confirmation(OnATask):
+    def __init__(self, spec: ConfirmRound, context: Context) -> None:
+        super().__init__(spec.task, context)
+        self._round = spec
+        self._verdict = Verdict(spec, self._neighbours)
+        self._published = [record.candidate for record in spec.records]
         costs = [
             (self._verdict.cost(t.candidate, t.seconds), t.candidate)
-            for t in context.round.trials
+            for t in spec.trials
             if t.outcome == "ok" and t.seconds
         ]
         self._standings = sorted(costs, key=lambda entry: entry[0])
 
     def _front_runners(self) -> list[Candidate]:
         """Trials so close to the best that noise or fusion may have decided their order."""
-        spec, standings = self._context.round, self._standings
+        standings = self._standings
         is_long = standings and standings[0][0] > LONG_RUN_SECONDS
-        standings = standings[: _FRONT_RUNNERS if spec.seconds and not is_long else 1]
+        standings = standings[: 1 if self._round.is_late or is_long else _FRONT_RUNNERS]
         return [candidate for score, candidate in standings if score < standings[0][0] * _CLOSE]
 
     def _send_build(self, finalist: Finalist, fused: bool) -> Child:
         candidate, child = finalist.candidate, self._context.fork()
         child.send(
-            self._context.patience,
+            self._patience,
             EngineCalls.build_record,
             operator=self._task.subject,
             key=candidate and self._templates[candidate.template].key,
             config=candidate and candidate.config,
-            target=self._context.target,
+            target=self._target,
             fused=fused,
             path=self._context.library_path(),
         )
@@ -74,7 +74,7 @@ class _Confirmation:
 
     def _check(self, finalist: Finalist) -> None:
         assert finalist.built
-        program, limit = finalist.built["program"], self._context.patience
+        program, limit = finalist.built["program"], self._patience
         try:
             if finalist.candidate is None:
                 # Right or wrong, it is the time to beat if it runs.
@@ -147,7 +147,7 @@ class _Confirmation:
         self._verify([untuned := Finalist(None)], fused)
         return untuned
 
-    def run(self) -> RoundResult:
+    def run(self) -> ConfirmResult:
         finalists, fused = self._qualify(fused=True), True
         # An engine refuses the fallback as a record unless that is as fast as the untuned kernel,
         # which then needs no build of its own.
@@ -165,5 +165,5 @@ class _Confirmation:
         return self._verdict.result(finalists, baseline, fused, estimated)
 
 
-def run(context: Context) -> RoundResult:
-    return _Confirmation(context).run()
+def run(spec: ConfirmRound, context: Context) -> ConfirmResult:
+    return _Confirmation(spec, context).run()

@@ -1,11 +1,10 @@
 """What a round has to work with."""
 
-import functools
 import itertools
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from tunehub_core.rounds import Round
+from tunehub_core.rounds import Task
 from tunehub_worker import hardware
 from tunehub_worker.link import Link
 from tunehub_worker.processes.children import Child
@@ -13,8 +12,7 @@ from tunehub_worker.processes.engine import PATIENT_SECONDS
 from tunehub_worker.processes.searcher import Searcher
 from tunehub_worker.processes.watchdog import Watchdog
 from tunehub_worker.runner import Runner
-from tunehub_worker.search.blocks import Neighbours, neighbours_of
-from tunehub_worker.search.messages import Hardware
+from tunehub_worker.search.blocks import neighbours_of
 from tunehub_worker.settings import WorkerSettings
 
 # Plain loops on a slow core reach this.
@@ -23,7 +21,6 @@ _SLOWEST_FLOPS = 1e8
 
 @dataclass
 class Context:
-    round: Round
     settings: WorkerSettings
     runner: Runner
     link: Link
@@ -34,26 +31,8 @@ class Context:
     _numbers: "itertools.count[int]" = field(default_factory=itertools.count)
 
     @property
-    def target(self) -> str:
-        return self.runner.build_target(self.round.task.target)
-
-    @property
     def builders(self) -> int:
         return self.settings.builders or hardware.usable_cores()
-
-    @property
-    def patience(self) -> float:
-        """The limit on work that should be sound, and that may compute the whole operator."""
-        flop = max(template.flop for template in self.round.task.templates)
-        return PATIENT_SECONDS + flop / _SLOWEST_FLOPS
-
-    @functools.cached_property
-    def hardware(self) -> Hardware:
-        return hardware.for_search(self.runner.description, self.round.task.target)
-
-    @functools.cached_property
-    def neighbours(self) -> Neighbours:
-        return neighbours_of(self.round.task, self.hardware.vector_bytes, bool(self.runner.board))
 
     def fork(self) -> Child:
         """A child of the engine that ends with the round, if not before."""
@@ -67,3 +46,18 @@ class Context:
     def close(self) -> None:
         for child in self._children:
             child.kill()
+
+
+class OnATask:
+    """What a search and a confirm round both know of their task."""
+
+    def __init__(self, task: Task, context: Context) -> None:
+        self._task, self._context, self._runner = task, context, context.runner
+        self._templates = {template.name: template for template in task.templates}
+        self._target = self._runner.build_target(task.target)
+        self._hardware = hardware.for_search(self._runner.description, task.target)
+        self._neighbours = neighbours_of(
+            task, self._hardware.vector_bytes, bool(self._runner.board)
+        )
+        self._patience = PATIENT_SECONDS + max(t.flop for t in task.templates) / _SLOWEST_FLOPS
+        """The limit on work that should be sound, and that may compute the whole operator."""

@@ -1,12 +1,12 @@
 """An import round: builds a record from a user's log as a build would, and checks its output."""
 
-import tempfile
 from pathlib import Path
 
-from tunehub_core.rounds import ImportRound, RoundResult
+from tunehub_core.rounds import Failure, ImportResult, ImportRound
 from tunehub_engines.protocol import EngineCalls, Program
 from tunehub_worker.processes.children import ChildError, Crashed, Refused
 from tunehub_worker.processes.engine import PATIENT_SECONDS
+from tunehub_worker.rounds.context import Context
 from tunehub_worker.runner import Runner
 
 _MOST_CHARACTERS = 600
@@ -25,12 +25,12 @@ def _build(spec: ImportRound, runner: Runner, path: Path, with_record: bool) -> 
     )["program"]
 
 
-def _refusal(what: str, error: ChildError) -> RoundResult:
+def _refusal(what: str, error: ChildError) -> ImportResult:
     cause = str(error)[:_MOST_CHARACTERS].rstrip(".")
-    return RoundResult(refusal=f"{what}: {cause}. Tune the workload again.")
+    return ImportResult(refusal=f"{what}: {cause}. Tune the workload again.")
 
 
-def _verdict(spec: ImportRound, runner: Runner, folder: Path) -> RoundResult:
+def _verdict(spec: ImportRound, runner: Runner, folder: Path) -> ImportResult:
     try:
         try:
             program = _build(spec, runner, folder / "first.so", with_record=True)
@@ -47,13 +47,12 @@ def _verdict(spec: ImportRound, runner: Runner, folder: Path) -> RoundResult:
         runner.check(program, PATIENT_SECONDS)
     except ChildError as error:
         return _refusal("It fails on the device", error)
-    return RoundResult(built=True)
+    return ImportResult(refusal=None)
 
 
-def run(spec: ImportRound, runner: Runner) -> RoundResult:
-    with tempfile.TemporaryDirectory() as folder:
-        try:
-            return _verdict(spec, runner, Path(folder))
-        except ChildError as error:
-            # Such as a key that Relay never asks for. Nothing is known against the record.
-            return RoundResult(error=str(error)[:_MOST_CHARACTERS], permanent=True)
+def run(spec: ImportRound, context: Context) -> ImportResult | Failure:
+    try:
+        return _verdict(spec, context.runner, context.folder)
+    except ChildError as error:
+        # Such as a key that Relay never asks for. Nothing is known against the record.
+        return Failure(error=str(error)[:_MOST_CHARACTERS], permanent=True)

@@ -1,14 +1,11 @@
-"""A round on a whole model: extracts its workloads, or checks a log with it."""
+"""The two rounds on a whole model: extracting its workloads, and checking a log with it."""
 
-import tempfile
-from pathlib import Path
 from typing import Any
 
 from tunehub_core import limits
 from tunehub_core.input_shapes import Shapes
-from tunehub_core.rounds import ModelRound, RoundResult
+from tunehub_core.rounds import CheckResult, CheckRound, ExtractResult, ExtractRound
 from tunehub_engines.protocol import EngineCalls
-from tunehub_worker.link import Link
 from tunehub_worker.processes.children import (
     Child,
     ChildError,
@@ -20,9 +17,10 @@ from tunehub_worker.processes.children import (
 )
 from tunehub_worker.processes.watchdog import Stopped, Watchdog
 from tunehub_worker.rounds import model_times
-from tunehub_worker.runner import Runner
+from tunehub_worker.rounds.context import Context
 
 _POLL_SECONDS = 0.1
+_FILE = "model.onnx"
 _ESTIMATED = "Other programs kept the cores busy, so the model's times are estimates."
 
 
@@ -61,55 +59,53 @@ def _weighed_alike(sizes: list[list[Any]]) -> list[Any]:
     ]
 
 
-def run(spec: ModelRound, runner: Runner, link: Link, watchdog: Watchdog) -> RoundResult:
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder) / "model.onnx"
-        if not link.fetch_model(spec.id, path):
-            raise Stopped
-        runner.prove()  # or a busy device would give every workload the same share of the budget
-        target = runner.build_target(spec.target)
+def _at_each_size(spec: ExtractRound | CheckRound, context: Context) -> list[Any]:
+    runner, path = context.runner, context.folder / _FILE
+    if not context.link.fetch_model(spec.id, path):
+        raise Stopped
+    runner.prove()  # or a busy device would give every workload the same share of the budget
+    target = runner.build_target(spec.target)
 
-        def ask(shapes: Shapes) -> Any:
-            """In a new process, as TVM remembers the fallbacks that it has handed out."""
-            child, limit = runner.engine.fork(), limits.MODEL_ROUND_SECONDS
-            if spec.kind == "extract":
-                child.send(
-                    limit, EngineCalls.extract_model, str(path), shapes, target, runner.board
-                )
-            else:
-                child.send(
-                    limit,
-                    EngineCalls.check_model,
-                    str(path),
-                    shapes,
-                    target,
-                    spec.log,
-                    runner.board,
-                )
-            return _answer(child, watchdog)
-
-        try:
-            answers = [ask(shapes) for shapes in (spec.inputs, *spec.more_inputs)]
-        except Refused:
-            raise
-        except ChildError as error:
-            runner.prove_after(error)
-            raise _explained(error) from None
-        settings = sorted({name for each in answers for name in each.get("build_settings", [])})
-        if spec.kind == "check":
-            for answer in answers:
-                answer["kernels"] = model_times.compared(answer)
-            return RoundResult(
-                check=answers[0],
-                more_checks=answers[1:],
-                build_settings=settings,
-                model_notes=[_ESTIMATED] if any(each["estimated"] for each in answers) else [],
+    def ask(shapes: Shapes) -> Any:
+        """In a new process, as TVM remembers the fallbacks that it has handed out."""
+        child, limit, model = runner.engine.fork(), limits.MODEL_ROUND_SECONDS, str(path)
+        if isinstance(spec, CheckRound):
+            child.send(
+                limit, EngineCalls.check_model, model, shapes, target, spec.log, runner.board
             )
-        if rewritten := answers[0].get("rewritten", []):
-            link.send_rewritten(spec.id, Path(f"{path}.rewritten"))
-        return RoundResult(
-            extracted=_weighed_alike([answer["extracted"] for answer in answers]),
-            rewritten=rewritten,
-            model_notes=answers[0]["notes"],
-            build_settings=settings,
-        )
+        else:
+            child.send(limit, EngineCalls.extract_model, model, shapes, target, runner.board)
+        return _answer(child, context.watchdog)
+
+    try:
+        return [ask(shapes) for shapes in spec.sizes]
+    except Refused:
+        raise
+    except ChildError as error:
+        runner.prove_after(error)
+        raise _explained(error) from None
+
+
+def _settings(answers: list[Any]) -> list[Any]:
+    return sorted({name for answer in answers for name in answer.get("build_settings", [])})
+
+
+def extract(spec: ExtractRound, context: Context) -> ExtractResult:
+    answers = _at_each_size(spec, context)
+    if rewritten := answers[0].get("rewritten", []):
+        context.link.send_rewritten(spec.id, context.folder / f"{_FILE}.rewritten")
+    return ExtractResult(
+        extracted=_weighed_alike([answer["extracted"] for answer in answers]),
+        rewritten=rewritten,
+        notes=answers[0]["notes"],
+        build_settings=_settings(answers),
+    )
+
+
+def check(spec: CheckRound, context: Context) -> CheckResult:
+    answers = _at_each_size(spec, context)
+    return CheckResult(
+        checks=[answer | {"kernels": model_times.compared(answer)} for answer in answers],
+        notes=[_ESTIMATED] if any(answer["estimated"] for answer in answers) else [],
+        build_settings=_settings(answers),
+    )

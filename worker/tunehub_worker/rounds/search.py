@@ -5,7 +5,7 @@ import time
 from collections import deque
 from pathlib import Path
 
-from tunehub_core.rounds import Reservation, RoundResult
+from tunehub_core.rounds import Reservation, SearchResult, SearchRound
 from tunehub_core.trials import Candidate, Outcome, Trial
 from tunehub_engines.protocol import EngineCalls, Program, bytes_of
 from tunehub_worker.processes.children import (
@@ -17,7 +17,7 @@ from tunehub_worker.processes.children import (
     wait_for_any,
 )
 from tunehub_worker.processes.watchdog import Stopped
-from tunehub_worker.rounds.context import Context
+from tunehub_worker.rounds.context import Context, OnATask
 from tunehub_worker.search.messages import Question
 from tunehub_worker.search.space import Space
 
@@ -37,15 +37,15 @@ _FEWEST_CHALLENGERS = 2
 _SHORT_ROUND_SECONDS = 5
 
 
-class _Search:
-    def __init__(self, context: Context) -> None:
-        self._context, self._runner, self._task = context, context.runner, context.round.task
-        self._templates = {template.name: template for template in self._task.templates}
-        self._trials = {trial.candidate.id: trial for trial in context.round.trials}
+class _Search(OnATask):
+    def __init__(self, spec: SearchRound, context: Context) -> None:
+        super().__init__(spec.task, context)
+        self._round = spec
+        self._trials = {trial.candidate.id: trial for trial in spec.trials}
         self._fallback = Space(self._task.templates[0]).fallback()
-        self._cursor = context.round.cursor
-        self._in_a_hurry = context.round.seconds < _SHORT_ROUND_SECONDS
-        self._deadline = time.monotonic() + context.round.seconds
+        self._cursor = spec.cursor
+        self._in_a_hurry = spec.seconds < _SHORT_ROUND_SECONDS
+        self._deadline = time.monotonic() + spec.seconds
         self._elsewhere: list[Candidate] = []
         self._waiting: deque[Candidate] = deque()
         self._building: dict[Child, Candidate] = {}
@@ -56,7 +56,7 @@ class _Search:
         self._wants_more = True
         self._exhausted = False
 
-    def run(self) -> RoundResult:
+    def run(self) -> SearchResult:
         self._context.searcher.begin_round()
         try:
             while self._feed():
@@ -73,7 +73,7 @@ class _Search:
         finally:
             if self._proposing:
                 self._context.searcher.close()  # or its answer would reach the next round
-        return RoundResult(exhausted=self._exhausted, note=self._context.searcher.note)
+        return SearchResult(exhausted=self._exhausted, note=self._context.searcher.note)
 
     def _can_measure(self) -> bool:
         """A fallback that is being built goes first: its time sets the limit for the others."""
@@ -113,12 +113,12 @@ class _Search:
             templates=self._task.templates,
             trials=list(self._trials.values()),
             pending=[candidate for candidate in pending if candidate.id not in self._trials],
-            seeds=self._context.round.seeds,
-            lessons=self._context.round.lessons,
-            hardware=self._context.hardware,
+            seeds=self._round.seeds,
+            lessons=self._round.lessons,
+            hardware=self._hardware,
             count=max(self._context.builders, _SMALLEST_BATCH),
             random_seed=self._context.searcher.seed,
-            neighbours=self._context.neighbours,
+            neighbours=self._neighbours,
             in_a_hurry=self._in_a_hurry,
         )
 
@@ -131,7 +131,7 @@ class _Search:
             self._wants_more, self._exhausted = False, not self._elsewhere
             return
         reservation = Reservation(candidates=candidates, cursor=self._cursor)
-        grant = self._context.link.reserve(self._context.round.id, reservation)
+        grant = self._context.link.reserve(self._round.id, reservation)
         if grant is None:
             raise Stopped
         self._waiting.extend(c for c in candidates if c.id in grant.granted)
@@ -150,13 +150,13 @@ class _Search:
         )
         # TVM would build the fallback however long it took.
         builder.send(
-            self._context.patience if candidate == self._fallback else limit,
+            self._patience if candidate == self._fallback else limit,
             EngineCalls.build,
             operator=self._task.subject,
             key=self._templates[candidate.template].key,
             config=candidate.config,
-            target=self._context.target,
-            limits=self._context.hardware.limits,
+            target=self._target,
+            limits=self._hardware.limits,
             path=self._context.library_path(),
         )
         self._building[builder] = candidate
@@ -185,7 +185,7 @@ class _Search:
 
     def _run_limit(self, candidate: Candidate, program: Program) -> float:
         if candidate == self._fallback:
-            return self._context.patience
+            return self._patience
         kind, flop = self._runner.device.kind, self._templates[candidate.template].flop
         best = self._best() or flop / _SLOW_FLOPS
         running = _CUT_OFF_FACTOR * best
@@ -231,5 +231,5 @@ class _Search:
         self._context.link.deliver(self._task.id, [trial])
 
 
-def run(context: Context) -> RoundResult:
-    return _Search(context).run()
+def run(spec: SearchRound, context: Context) -> SearchResult:
+    return _Search(spec, context).run()

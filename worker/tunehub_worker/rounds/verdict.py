@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from tunehub_core.rounds import Rejection, Round, RoundResult
+from tunehub_core.rounds import ConfirmResult, ConfirmRound, Rejection
 from tunehub_core.trials import Candidate, Record
 from tunehub_engines.protocol import BuiltRecord
 from tunehub_worker.search.blocks import Neighbours
@@ -42,7 +42,7 @@ def _led_by_the_first(records: list[Record]) -> list[Record]:
 
 
 class Verdict:
-    def __init__(self, round_: Round, neighbours: Neighbours) -> None:
+    def __init__(self, round_: ConfirmRound, neighbours: Neighbours) -> None:
         self._round, self._neighbours = round_, neighbours
         self.templates = {template.name: template for template in round_.task.templates}
         self.fallback = Space(round_.task.templates[0]).fallback()
@@ -108,7 +108,7 @@ class Verdict:
 
     def result(
         self, finalists: list[Finalist], baseline: Finalist, fused: bool, estimated: bool = False
-    ) -> RoundResult:
+    ) -> ConfirmResult:
         rejections = [
             Rejection(candidate=finalist.candidate, reason=finalist.error)
             for finalist in finalists
@@ -132,7 +132,7 @@ class Verdict:
                 f"It was verified with no bias or activation, as TVM cannot fuse those with "
                 f"{self.fallback.template}."
             )
-        result = RoundResult(rejections=rejections, fallback_seconds=baseline.seconds or None)
+        result = ConfirmResult(rejections=rejections, fallback_seconds=baseline.seconds or None)
         # Any record beats an untuned template, so a slower sibling alone would be picked.
         if any(self._beats(record, baseline) for record in records):
             result.records, result.note = records, " ".join(notes)[:_MOST_NOTE_CHARACTERS] or None
@@ -153,5 +153,4 @@ class Verdict:
                 for record in self._round.records
                 if record.candidate not in rejected and not finalists[0].built
             ]
-        result.permanent = True
         return result

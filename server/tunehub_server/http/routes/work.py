@@ -60,7 +60,7 @@ async def claim_round(scheduler: TheScheduler, round_id: str, claim: rounds.Clai
 
 
 @router.post("/rounds/{round_id}/result", status_code=204)
-async def finish_round(scheduler: TheScheduler, round_id: str, result: rounds.RoundResult) -> None:
+async def finish_round(scheduler: TheScheduler, round_id: str, result: rounds.AnyResult) -> None:
     """End a round."""
     await scheduler.finish(round_id, result)
 

@@ -16,11 +16,12 @@ from tunehub_core.devices import Device
 from tunehub_core.errors import InputError
 from tunehub_core.log_reading import Unusable
 from tunehub_core.log_reading.configs import usable_config
-from tunehub_core.rounds import ImportRound, RoundResult
+from tunehub_core.rounds import Failure, ImportResult, ImportRound
 from tunehub_core.targets import parse_target
 from tunehub_core.trials import Candidate
-from tunehub_server.errors import Conflict
 from tunehub_server.exports.autotvm import code_flags
+from tunehub_server.scheduling.planner import Planner
+from tunehub_server.scheduling.rounds.handler import Handler
 from tunehub_server.store import tasks, unbuilt
 from tunehub_server.store.database import Db
 from tunehub_server.store.rounds import RoundRow
@@ -61,7 +62,6 @@ def _spec(builder: Device, entry: unbuilt.Entry, record: unbuilt.Contender) -> I
         return None
     return ImportRound(
         id=secrets.token_hex(8),
-        kind="import",
         target=str(builder.tuning_target(target)),
         operator=operator,
         key=key,
@@ -83,13 +83,13 @@ def _next_build(db: Db, queue: str, builder: Device, device: str, target: str) -
     return None
 
 
-class ImportRounds:
+class Import(Handler[ImportRound, ImportResult]):
     def __init__(self) -> None:
         self._open: dict[str, _Build] = {}
         self._failures: Counter[unbuilt.Entry] = Counter()
 
-    def __contains__(self, round_id: object) -> bool:
-        return round_id in self._open
+    def find(self, round_id: str) -> RoundRow | None:
+        return self._open[round_id].row if round_id in self._open else None
 
     def open_rounds(self) -> list[RoundRow]:
         return [build.row for build in self._open.values()]
@@ -110,22 +110,22 @@ class ImportRounds:
                 created.append(build.row)
         return created
 
-    def claim(self, round_id: str, worker: str) -> ImportRound:
-        build = self._open[round_id]
-        if build.row.worker not in (None, worker):
-            raise Conflict("Another worker has this round. Take the next one from the queue.")
-        build.row = build.row._replace(worker=worker)
-        return build.spec
+    def begin(self, db: Db, round_: RoundRow, planner: Planner) -> ImportRound:
+        self._open[round_.id].row = round_
+        return self._open[round_.id].spec
 
-    def finish(self, db: Db, round_id: str, result: RoundResult) -> None:
-        build = self._open.pop(round_id)
-        self._failures[build.entry] += bool(result.error)
-        if result.built or result.refusal:
-            unbuilt.settle(db, build.entry, build.digest, result.refusal)
-        elif result.error and result.permanent:
-            unbuilt.give_up(db, build.entry, _no_verdict(result.error))
-        elif result.error and self._failures[build.entry] >= _MOST_FAILURES:
-            unbuilt.give_up(db, build.entry, _no_verdict(result.error), build.digest)
-        else:
-            return
+    def finish(self, db: Db, round_: RoundRow, result: ImportResult) -> None:
+        build = self._open[round_.id]
+        unbuilt.settle(db, build.entry, build.digest, result.refusal)
         del self._failures[build.entry]
+
+    def fail(self, db: Db, round_: RoundRow, failure: Failure) -> None:
+        build = self._open.pop(round_.id)
+        self._failures[build.entry] += 1
+        if failure.permanent or self._failures[build.entry] >= _MOST_FAILURES:
+            digest = None if failure.permanent else build.digest
+            unbuilt.give_up(db, build.entry, _no_verdict(failure.error), digest)
+            del self._failures[build.entry]
+
+    def move_on(self, db: Db, round_: RoundRow, planner: Planner) -> None:
+        self._open.pop(round_.id, None)
