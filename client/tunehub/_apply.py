@@ -52,7 +52,7 @@ def apply(
     if submit and not settings.server:
         raise InputError("submit=True needs a server. Pass its address, or set TUNEHUB_SERVER.")
     threads = threads or default_threads()
-    log = shared_log(settings, parse_target(str(tvm_target)), device, threads=threads)
+    log = shared_log(settings, parse_target(str(tvm_target)), device, threads)
     if strict and log.text is None:
         raise ServerUnavailable("The shared log cannot be fetched, and there is no cached log.")
     with dispatch.applied(autotvm, tvm_target, log.text or "") as seen:

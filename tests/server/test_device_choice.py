@@ -1,10 +1,15 @@
 """A build always gets a device, and its jobs go to the one whose log it fetches."""
 
+import contextlib
+import sqlite3
+
 import pytest
 
 from tests.faults.scripted import ScriptedWorker
 from tests.support.logged import dense_line, entries, line
 from tunehub import RequestError
+from tunehub_core.targets import parse_target
+from tunehub_server.exports.device_choice import choose_devices
 
 LAYER = "dense:4x8,8x8"
 
@@ -49,6 +54,21 @@ def test_a_new_thread_count_starts_with_the_records_of_the_old_one(cluster):
     ScriptedWorker(cluster, "llvm-pi", threads=4, is_board=True, model="Raspberry Pi 4")
     with pytest.raises(RequestError, match="Name a target or a device"):
         placed(cluster, threads=4)
+
+
+def test_of_equal_devices_a_build_gets_the_one_that_would_tune_it(cluster):
+    cluster.start_server(TUNEHUB_LEASE_SECONDS=600)
+    for name in ("llvm-old", "llvm-new"):
+        worker = ScriptedWorker(cluster, name, threads=1)
+        worker.finish(cluster.client, cluster.client.submit([LAYER], device=name, trials=1))
+        worker.http.delete(f"/workers/{worker.id}")
+    with contextlib.closing(sqlite3.connect(cluster.data_dir / "tunehub.db")) as db:
+        assert choose_devices(db, parse_target("llvm"), 1, [], is_private=True)[0] == "llvm-new"
+
+    ScriptedWorker(cluster, "llvm-old", engine="metaschedule", threads=1)
+    ScriptedWorker(cluster, "llvm-new", threads=1)
+
+    assert chosen(cluster, threads=1) == placed(cluster, target="llvm", threads=1) == "llvm-new"
 
 
 def test_a_laptop_that_publishes_does_not_take_the_teams_builds(cluster, hub):

@@ -83,49 +83,6 @@ def test_again_measures_anew_and_the_old_record_is_served_until_then(hub):
     assert [entry["best_ms"] for entry in library["items"]] == [5]
 
 
-def kinds_of_rounds(worker, **confirmed):
-    """Does every round that there is, for convolutions that have a choice of channel blocks."""
-    config = [[name, "sp", [-1, 4]] for name in ("tile_ic", "tile_oc")]
-    knobs = [{"name": name, "kind": kind, "values": [value]} for name, kind, value in config]
-    template = {"key": ["conv2d_NCHWc.x86"], "knobs": knobs, "fallback": config, "flop": 1}
-    found = {"candidate": {"template": "conv2d_NCHWc.x86", "config": config}, "seconds": 1e-3}
-    records, kinds = [found | {"checks": []}], []
-    while round_ := worker.try_to_take():
-        kinds.append(round_["kind"])
-        wishes = {
-            layer["id"]: {"blocks": [4, 4], "trials": 0} for layer in round_.get("layers", [])
-        }
-        results = {
-            "plan": {"templates": [template]},
-            "layout": {"wishes": wishes},
-            "confirm": {"records": records, "chosen": records, **confirmed},
-        }
-        worker.post(f"/rounds/{round_['id']}/result", **results[round_["kind"]])
-    return kinds
-
-
-def test_a_layer_that_is_slower_alone_than_the_fallback_says_why(hub):
-    worker, said = ScriptedWorker(hub, "llvm-slower"), []
-    layers = ["conv2d:1x4x8x8,8x4x1x1", "conv2d:1x8x8x8,4x8x1x1"]
-    for fallback in (2e-3, 0.9e-3):
-        job = hub.client.submit(layers, device="llvm-slower", again=True)
-        kinds_of_rounds(worker, fallback_seconds=fallback)
-        said += ["saves conversions" in str(w.reason) for w in hub.client.job(job.id).workloads]
-
-    assert said == [False, False, True, True]
-
-
-def test_again_does_not_repeat_an_earlier_jobs_choice_of_layouts(hub):
-    worker, rounds = ScriptedWorker(hub, "llvm-layouts"), []
-    layers = ["conv2d:1x4x8x8,8x4x1x1", "conv2d:1x8x8x8,4x8x1x1"]
-    for again in (False, False, True):
-        job = hub.client.submit(layers, device="llvm-layouts", again=again)
-        rounds.append(set(kinds_of_rounds(worker)))
-        assert hub.client.job(job.id).state == "succeeded"
-
-    assert rounds == [{"plan", "layout", "confirm"}, set(), {"plan", "layout", "confirm"}]
-
-
 def test_pull_gives_the_records_of_the_version_that_is_asked_for_or_refuses(hub):
     client, jobs = hub.client, {}
     for version, layer in [(VERSION, LAYER), ("0.14.0", "dense:5x8,8x8")]:

@@ -131,7 +131,6 @@ def publish(hub, device, version, knobs):
         "records": [record],
         **dict.fromkeys(["fallback", "fallback_seconds", "note"]),
         "trials": [],
-        "conversions": [],
     }
     return hub.http.post("/v1/work/verified", json=sent).raise_for_status().json()["outcome"]
 

@@ -19,7 +19,7 @@ def test_the_warnings_go_and_the_result_stays(service, user_build):
     for workload in job["workloads"]:
         assert workload["trials"] == 8
         is_slower = workload["best_ms"] > workload["fallback_ms"]
-        assert is_slower == ("saves conversions" in (workload["reason"] or ""))
+        assert is_slower == ("saves a conversion" in (workload["reason"] or ""))
         assert workload["checks"] == ["picked", "reference", "memory", "retimed"]
     log = service.folder / "tuned.log"
     printed, tuned = user_build("small", target, log)

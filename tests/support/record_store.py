@@ -25,7 +25,7 @@ CPU, TARGET = "llvm-released", "llvm"
 SHAPE = "dense:2x16,8x16"
 OPEN_TRIALS = 12
 WITHDRAWN_FOR = "NaN in production"
-# Each feeds the next, so their job chooses their layouts together.
+# Each feeds the next, so their records must agree on their layouts.
 _CHAIN = [
     "conv2d:1x16x14x14,48x16x3x3,padding=1",
     "conv2d:1x48x14x14,24x48x1x1",

@@ -14,7 +14,7 @@ from tunehub._cli import local, report, tune
 from tunehub._cli.console import print_json, stderr
 from tunehub._client import Client, job_request
 from tunehub._settings import Settings
-from tunehub._shared_log import LastJob, SharedLog, shared_log
+from tunehub._shared_log import SharedLog, shared_log
 from tunehub_core.build_output import read_build_output
 from tunehub_core.engines import engine_named
 from tunehub_core.errors import InputError, TuneHubError
@@ -38,14 +38,8 @@ def _say(message: str, style: str | None = None) -> None:
 class _Build:
     """One run of the command, and the logs that it was given."""
 
-    def __init__(
-        self,
-        command: list[str],
-        settings: Settings,
-        options: dict[str, Any],
-        job_id: str | None,
-    ) -> None:
-        self._settings, self._job_id = settings, job_id
+    def __init__(self, command: list[str], settings: Settings, options: dict[str, Any]) -> None:
+        self._settings = settings
         self._device: str | None = options["device"]
         self._target = None if options["target"] is None else parse_target(options["target"])
         self.threads: int | None = options["threads"]
@@ -54,8 +48,8 @@ class _Build:
         # TVM names an operator again in its new layout, and for each of its templates.
         findings = map(NamedWorkload.of, read_build_output(self.outcome.fallbacks).findings)
         self.fallbacks = {workload.label: workload.reason for workload in findings}
-        # With those that have a record, as a layer's best layout depends on its neighbours'.
-        reading = read_build_output(self.outcome.workloads, self._target)
+        to_tune = self.outcome.workloads if options["again"] else self.outcome.fallbacks
+        reading = read_build_output(to_tune, self._target)
         self.workloads = [NamedWorkload.of(finding) for finding in reading.findings]
 
     def _log_for(self, printed: str, threads: int) -> str:
@@ -67,7 +61,7 @@ class _Build:
             return ""
         if str(target) not in self.logs:
             try:
-                log = shared_log(self._settings, target, self._device, self._job_id, self.threads)
+                log = shared_log(self._settings, target, self._device, self.threads)
             except TuneHubError as error:
                 _say(f"This build goes without the shared log. {error}", "yellow")
                 log = SharedLog(self._device, None, Path())
@@ -172,8 +166,8 @@ def run(
     if output:
         _files.check_writable(output)
 
-    start, last = _place_in_input(), LastJob(settings, command, options["device"])
-    build, job = _Build(command, settings, options, last.id), None
+    start = _place_in_input()
+    build, job = _Build(command, settings, options), None
     build.describe()
     outcome = build.outcome
     tunable = None in build.fallbacks.values() or (options["again"] and outcome.workloads)
@@ -183,13 +177,11 @@ def run(
         job = _tune(build, settings, options)
     if job and job.state == "cancelled":
         raise typer.Exit(_CANCELLED)
-    if job and job.state != "failed":
-        last.remember(job.id)
     if job and job.resolved and not options["detach"]:
         _say("Running the command again.")
         if start is not None:
             os.lseek(0, start, os.SEEK_SET)
-        build = _Build(command, settings, options, last.id)
+        build = _Build(command, settings, options)
         build.describe(after_tuning=True)
 
     status = build.outcome.status or int(check and not build.passes)

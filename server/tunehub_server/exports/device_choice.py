@@ -10,11 +10,13 @@ from tunehub_server.store import devices, summaries
 from tunehub_server.store.database import Db
 
 
-def choose_devices(db: Db, target: Target, threads: int | None, live: Collection[str]) -> list[str]:
+def choose_devices(
+    db: Db, target: Target, threads: int | None, live: Collection[str], is_private: bool
+) -> list[str]:
     """The device that suits best, if any runs the target, and then the same CPU's other devices.
 
-    Devices in `live` come first, as what falls back is tuned there. Of equal ones, the one that
-    was here first does.
+    The device on which fallbacks will be tuned comes first: one in `live` or, in a private store,
+    the one whose worker ran last. Of equal ones, the one that was here first does.
     """
     known = devices.by_age(db)
     if model_of(target) and (named := device_named_by(target)) in known:
@@ -25,7 +27,9 @@ def choose_devices(db: Db, target: Target, threads: int | None, live: Collection
         is_live = device.name in live
         is_tuned = is_live or device.name in records
         is_ours = is_tuned and device.name in worked
-        return not is_live, not is_tuned, not is_ours, *distance(device, target, threads)
+        gap, is_anothers = distance(device, target, threads)
+        joined_at = worked.get(device.name, 0) if is_private else 0
+        return not is_live, not is_tuned, not is_ours, gap, -joined_at, is_anothers
 
     # A device that is known by a -model alone may be anyone's, unless the target names it.
     fitting = [d for d in known.values() if not d.why_not(target)]

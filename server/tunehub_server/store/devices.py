@@ -68,10 +68,11 @@ def has_had_worker(db: Db, name: str) -> bool:
     return bool(sql.value(db, "SELECT 1 FROM toolchains WHERE device = ?", name))
 
 
-def with_own_worker(db: Db, engine: str | None = None) -> set[str]:
-    """Those whose worker has ever joined this server, with any engine or with the given one."""
-    query = "SELECT device FROM toolchains WHERE registered_at AND engine = COALESCE(?, engine)"
-    return {name for (name,) in db.execute(query, (engine,))}
+def with_own_worker(db: Db, engine: str | None = None) -> dict[str, float]:
+    """When each device's worker last joined this server, with any engine or with the given one."""
+    query = """SELECT device, MAX(registered_at) FROM toolchains
+        WHERE registered_at AND engine = COALESCE(?, engine) GROUP BY device"""
+    return dict(db.execute(query, (engine,)))
 
 
 def has_log(db: Db, name: str) -> bool:

@@ -120,7 +120,7 @@ async def get_target_log(
         working = [] if scheduler.transient else scheduler.fleet.autotvm_devices().values()
         live = {device.name for device in working}
         with scheduler.database.read() as db:
-            return choose_devices(db, parse_target(target), threads, live)
+            return choose_devices(db, parse_target(target), threads, live, scheduler.transient)
 
     if not (names := await asyncio.to_thread(choose)):
         return download("")
