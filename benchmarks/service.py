@@ -24,7 +24,7 @@ from rq.exceptions import DequeueTimeout
 from rq.serializers import JSONSerializer
 
 from tests.support.processes import Cluster
-from tunehub_core.rounds import HEARTBEAT_SECONDS, queue_name
+from tunehub_core.rounds import HEARTBEAT_SECONDS, PROTOCOL, queue_name
 
 WORKERS = 64
 # What a real worker with one core takes to build and time a convolution, and to plan and confirm.
@@ -70,7 +70,7 @@ class SimulatedWorker:
         self._url, self._name, self._done, self._speed = url, name, done, speed
         self._round: str | None = None
         self.busy_seconds = 0.0
-        hello = {"id": name, "device": DEVICE, "engines": {"autotvm": "0"}}
+        hello = {"id": name, "device": DEVICE, "engines": {"autotvm": "0"}, "protocol": PROTOCOL}
         self._redis = Redis.from_url(Line(url).post("workers", hello)["redis_url"])
         self.threads = [threading.Thread(target=loop) for loop in (self._beat, self._work)]
         for thread in self.threads:
@@ -125,7 +125,8 @@ class SimulatedWorker:
             line = line or Line(self._url)
             if spec := line.post(f"rounds/{job.args[0]}/claim", {"worker": self._name}):
                 self._round = spec["id"]
-                line.post(f"rounds/{spec['id']}/result", self._perform(line, spec))
+                result = self._perform(line, spec) | {"kind": spec["kind"]}
+                line.post(f"rounds/{spec['id']}/result", result)
                 self._round = None
 
 

@@ -61,7 +61,7 @@ def submit_model(hub, worker, trials):
         {"key": dense_key("dense_pack.x86", rows), "seconds": seconds}
         for rows, seconds in [(4, 9), (2, 1)]
     ]
-    worker.post(f"/rounds/{worker.take()['id']}/result", extracted=extracted)
+    worker.end(worker.take(), extracted=extracted)
     return job["id"]
 
 
@@ -131,7 +131,7 @@ def test_a_running_job_says_what_is_unverified_and_what_its_download_lacks(page,
     assert_fits_a_phone_and_needs_no_hover(page)
 
     page.get_by_role("button", name="Download tuned.log").focus()
-    worker.post(f"/rounds/{round_['id']}/result")
+    worker.end(round_)
     worker.finish(hub.client, job)
     expect(page.get_by_role("heading", level=1)).to_contain_text("succeeded")
     expect(main).not_to_contain_text(re.compile("lacks|unverified"))
@@ -173,7 +173,7 @@ def test_a_model_shows_where_its_time_goes(page, hub, worker, against_onnxruntim
     job_id = submit_model(hub, worker, 1)
     while (round_ := worker.take())["kind"] != "check":
         worker.perform(round_)
-    worker.post(f"/rounds/{round_['id']}/result", check=CHECK | against_onnxruntime)
+    worker.end(round_, checks=[CHECK | against_onnxruntime])
 
     page.goto(f"{hub.url}/#/jobs/{job_id}")
 
@@ -211,7 +211,8 @@ def test_a_job_of_50000_trials_is_plotted_and_no_trial_is_fetched_twice(page, hu
     assert page.locator("*").count() < 500
 
     rejection = {"candidate": candidate(50_001), "reason": "Its result is wrong."}
-    worker.post(f"/rounds/{round_['id']}/result", rejections=[rejection])
+    worker.end(round_, exhausted=True)
+    worker.end(worker.take(), rejections=[rejection])
     expect(plot).to_have_accessible_name("50,001 trials. The best is trial 1, at 1.00 ms")
     expect(page.locator(".causes")).to_contain_text("Its result is wrong.")
 

@@ -43,7 +43,7 @@ class Relay:
             if status == http.HTTPStatus.REQUEST_ENTITY_TOO_LARGE:
                 request.send_error(status)
                 return
-            body = b'{"plan_seconds": -1}'.ljust(len(body))
+            body = b'{"kind": "plan"}'.ljust(len(body))
         with contextlib.closing(http.client.HTTPConnection(self._upstream)) as server:
             server.request(request.command, request.path, body, dict(request.headers))
             answer = server.getresponse()

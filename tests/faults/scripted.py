@@ -6,7 +6,7 @@ import httpx
 from redis import Redis
 
 from tests.support.processes import until
-from tunehub_core.rounds import queue_name
+from tunehub_core.rounds import PROTOCOL, queue_name
 
 VERSION = "0.19.0"
 TEMPLATE = {
@@ -36,6 +36,7 @@ class ScriptedWorker:
             "id": self.id,
             "device": {"name": device, "kind": "cpu", "model": "none", "target": "llvm"} | about,
             "engines": {engine: version},
+            "protocol": PROTOCOL,
         }
         headers = {"Authorization": f"Bearer {token}"} if token else {}
         self.http = httpx.Client(
@@ -75,13 +76,17 @@ class ScriptedWorker:
     def deliver(self, round_, numbers):
         self.post(f"/tasks/{round_['task']['id']}/trials", **self.delivery(numbers))
 
+    def end(self, round_, **result):
+        """With a result of the round's own kind, unless another is named."""
+        self.post(f"/rounds/{round_['id']}/result", **{"kind": round_["kind"]} | result)
+
     def perform(self, round_):
         """Do a round as a real worker would. A search measures one config."""
         result = {}
         if round_["kind"] == "plan":
             result = {"templates": [TEMPLATE]}
         elif round_["kind"] == "import":
-            result = {"built": True}
+            result = {"refusal": None}
         elif round_["kind"] == "search":
             self.deliver(round_, [len(round_["trials"])])
         else:
@@ -92,7 +97,7 @@ class ScriptedWorker:
                     "record": [0] * 4,
                 }
             result = {"records": [record], "fallback_seconds": 2e-3}
-        self.post(f"/rounds/{round_['id']}/result", **result)
+        self.end(round_, **result)
 
     def take_search(self):
         while (round_ := self.take())["kind"] != "search":

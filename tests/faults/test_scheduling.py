@@ -76,7 +76,9 @@ def test_a_lost_round_moves_on_and_its_late_result_is_ignored(server, device):
     go_silent(server, round_)
 
     assert lost.beat(round_["id"]) == {"stop": True}
-    late = lost.http.post(f"/rounds/{round_['id']}/result", json={"error": "x", "permanent": True})
+    late = lost.http.post(
+        f"/rounds/{round_['id']}/result", json={"kind": "failure", "error": "x", "permanent": True}
+    )
     assert late.status_code == 404
     assert ScriptedWorker(server, device).finish(server.client, job).state == "succeeded"
 
@@ -136,7 +138,7 @@ def test_a_task_whose_rounds_keep_failing_ends_with_their_error(server, device):
     worker = ScriptedWorker(server, device)
     job = server.client.submit([LAYER], device=device)
     worker.perform = lambda round_: worker.http.post(
-        f"/rounds/{round_['id']}/result", json={"error": "the driver is gone"}
+        f"/rounds/{round_['id']}/result", json={"kind": "failure", "error": "the driver is gone"}
     )
 
     job = worker.finish(server.client, job)
@@ -171,10 +173,10 @@ def test_a_record_that_fails_a_later_verification_is_withdrawn(cluster):
     round_, better = worker.take_search(), worker.delivery([1])
     better["trials"][0]["seconds"] /= 2
     worker.post(f"/tasks/{round_['task']['id']}/trials", **better)
-    worker.post(f"/rounds/{round_['id']}/result")
+    worker.end(round_)
     rejections = [{"candidate": candidate(n), "reason": "wrong"} for n in (0, 1)]
     confirm = worker.take()["id"]
-    worker.post(f"/rounds/{confirm}/result", rejections=rejections, error="wrong", hopeless=True)
+    worker.post(f"/rounds/{confirm}/result", kind="confirm", rejections=rejections, error="wrong")
 
     assert cluster.client.job(second.id).state == "failed"
     assert cluster.client.device_log("llvm-scripted") == cluster.client.job_log(first.id) == ""

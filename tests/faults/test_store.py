@@ -40,7 +40,7 @@ def test_a_full_disk_gives_an_error_and_an_intact_store(cluster):
 
     server.rlimit(resource.RLIMIT_FSIZE, usual)
     assert worker.http.post(path, json=refused).status_code == 204
-    worker.post(f"/rounds/{round_['id']}/result")
+    worker.end(round_)
     job = worker.finish(cluster.client, job)
     assert (job.state, job.workloads[0].trials) == ("succeeded", 500)
     assert cluster.query("SELECT COUNT(*) FROM trials") == [(500,)]

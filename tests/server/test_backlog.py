@@ -9,7 +9,7 @@ import pytest
 from tests.faults.scripted import ScriptedWorker
 from tests.support import bulk
 from tests.support.processes import Cluster, until
-from tunehub_core.rounds import Round
+from tunehub_core.rounds import SearchRound
 from tunehub_server.scheduling.planner import Planner
 
 LAYER = "dense:4x8,8x8"
@@ -60,7 +60,7 @@ def test_a_claim_holds_every_trial_as_it_was_delivered(server):
     delivery["trials"][7] |= {"outcome": "run_failed", "seconds": None}
     worker.post(f"/tasks/{round_['task']['id']}/trials", **delivery)
 
-    again = Round(**worker.post(f"/rounds/{round_['id']}/claim", worker=worker.id))
+    again = SearchRound(**worker.post(f"/rounds/{round_['id']}/claim", worker=worker.id))
 
     assert [trial.model_dump() for trial in again.trials] == delivery["trials"]
     path = f"/rounds/{again.id}/reservations"
@@ -75,7 +75,7 @@ def test_a_round_on_which_the_server_keeps_failing_ends_its_job(server):
     server.change(f"UPDATE trials SET candidate = '{{' WHERE task_id = {round_['task']['id']}")
     # Two tries are left, as each takes a second.
     server.change(f"UPDATE tasks SET failures = 6 WHERE id = {round_['task']['id']}")
-    worker.post(f"/rounds/{round_['id']}/result")
+    worker.end(round_)
 
     job = worker.finish(server.client, job)
 

@@ -25,10 +25,6 @@ def status(cluster, device=DEVICE):
     return cluster.http.get(f"/v1/logs/{device}/imports").json()
 
 
-def answer(worker, **result):
-    worker.post(f"/rounds/{worker.take()['id']}/result", **result)
-
-
 def test_it_waits_for_a_first_worker_and_through_a_restart(cluster):
     cluster.start_server()
     push(cluster, dense_line(PACK, "llvm", 0.1))
@@ -61,7 +57,7 @@ def test_no_verdict_is_no_pass_and_the_sound_record_stays(hub, permanent):
 
     push(hub, doubtful, device)
     for _ in range(1 if permanent else 3):
-        answer(worker, error="it took too long", permanent=permanent)
+        worker.end(worker.take(), kind="failure", error="it took too long", permanent=permanent)
     until(lambda: not status(hub, device)["held"])
 
     assert claims(hub, device) == [0.1]

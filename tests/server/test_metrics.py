@@ -89,7 +89,8 @@ def test_trials_are_counted_by_outcome_and_no_count_ever_falls(cluster):
     assert_metrics(cluster, expected | {f"rejections_total,{DEVICE}": 0})
 
     rejection = {"candidate": candidate(0), "reason": "Its result is wrong."}
-    worker.post(f"/rounds/{round_['id']}/result", rejections=[rejection])
+    worker.end(round_, exhausted=True)
+    worker.end(worker.take(), rejections=[rejection])
     cluster.server.terminate()
     cluster.server.wait()
     cluster.start_server()

@@ -18,9 +18,9 @@ def tune_to(hub, worker, job, number, seconds):
     round_, delivery = worker.take_search(), worker.delivery([number])
     delivery["trials"][0]["seconds"] = seconds
     worker.post(f"/tasks/{round_['task']['id']}/trials", **delivery)
-    worker.post(f"/rounds/{round_['id']}/result")
+    worker.end(round_)
     record = {"candidate": candidate(number), "seconds": seconds, "checks": ["memory"]}
-    worker.post(f"/rounds/{worker.take()['id']}/result", records=[record], fallback_seconds=1)
+    worker.end(worker.take(), records=[record], fallback_seconds=1)
     return hub.client.job(job.id)
 
 

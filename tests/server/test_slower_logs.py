@@ -47,7 +47,7 @@ class Played:
         assert answer.is_success, answer.text
         self.id = answer.json()["id"]
         while (round_ := self.worker.take())["kind"] != "check":
-            self.worker.post(f"/rounds/{round_['id']}/result", **self._result(round_, gains))
+            self.worker.end(round_, **self._result(round_, gains))
         self.round = round_
         self.labels = {w.operator.input[0]: w.label for w in self.job.workloads}
 
@@ -77,7 +77,7 @@ class Played:
 
     def check(self, first, *more):
         """Gives the layers that are still tuned."""
-        self.worker.post(f"/rounds/{self.round['id']}/result", check=first, more_checks=more)
+        self.worker.end(self.round, checks=[first, *more])
         if not self.job.finished:
             self.round = self.worker.take()
         return {w.operator.input[0] for w in self.job.workloads if w.status == "tuned"}

@@ -9,7 +9,7 @@ def test_a_repeated_request_gets_the_same_answer(cluster):
     cluster.start_server(TUNEHUB_LEASE_SECONDS=600)
     worker = ScriptedWorker(cluster)
     cluster.client.submit(["dense:1x8,8x8"], trials=4)
-    worker.post(f"/rounds/{worker.take()['id']}/result", templates=[TEMPLATE])
+    worker.end(worker.take(), templates=[TEMPLATE])
     round_ = worker.take()
     step, task = f"/rounds/{round_['id']}", round_["task"]["id"]
     requests = [
@@ -22,7 +22,9 @@ def test_a_repeated_request_gets_the_same_answer(cluster):
         (422, f"/tasks/{2**64}/trials", worker.delivery([1])),
         (200, f"/workers/{worker.id}/heartbeat", {"round": "gone"}),
         (404, "/workers/nobody/heartbeat", {}),
-        (404, "/rounds/gone/result", {}),
+        (404, "/rounds/gone/result", {"kind": "search"}),
+        (422, f"{step}/result", {"kind": "plan", "templates": [TEMPLATE]}),
+        (422, "/workers", worker.hello | {"protocol": 1}),
     ]
 
     for status, path, body in requests:

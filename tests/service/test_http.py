@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from tests.support.processes import until
+from tunehub_core.rounds import PROTOCOL
 
 DENSE = {"op": "dense", "input": [4, 32], "weight": [16, 32]}
 CONV = {"op": "conv2d", "input": [1, 8, 8, 8], "weight": [8, 8, 3, 3], "stride": 1, "padding": 1}
@@ -131,7 +132,12 @@ def test_with_several_devices_the_error_lists_them(cluster):
     cluster.start_server()
     for name in ("llvm-a-1t", "llvm-b-1t"):
         device = {"name": name, "kind": "cpu", "model": name, "target": "llvm"}
-        hello = {"id": name, "device": device, "engines": {"autotvm": "0.19.0"}}
+        hello = {
+            "id": name,
+            "device": device,
+            "engines": {"autotvm": "0.19.0"},
+            "protocol": PROTOCOL,
+        }
         cluster.http.post("/v1/work/workers", json=hello).raise_for_status()
 
     response = cluster.http.post("/v1/jobs", json={"workloads": [DENSE]})

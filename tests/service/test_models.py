@@ -10,6 +10,7 @@ import pytest
 
 from tests.support.processes import Cluster, until
 from tunehub_core import limits
+from tunehub_core.rounds import PROTOCOL
 
 SHAPE = "x=1x16x28x28"
 
@@ -223,9 +224,15 @@ class PlayedWorker:
 
     def claim(self, job):
         device = {"name": "played", "kind": "cpu", "model": "none", "target": "llvm"}
+        hello = {
+            "id": "w",
+            "device": device,
+            "engines": {"autotvm": "0.19.0"},
+            "protocol": PROTOCOL,
+        }
 
         def offered():
-            self.post("workers", {"id": "w", "device": device, "engines": {"autotvm": "0.19.0"}})
+            self.post("workers", hello)
             return self.cluster.query(
                 "SELECT id FROM rounds WHERE job_id = ? AND worker IS NULL", job
             )
@@ -242,7 +249,9 @@ class PlayedWorker:
             | confirmed,
         }
         while (round_ := self.claim(job))["kind"] != "check":
-            self.post(f"rounds/{round_['id']}/result", results[round_["kind"]])
+            self.post(
+                f"rounds/{round_['id']}/result", results[round_["kind"]] | {"kind": round_["kind"]}
+            )
         return round_
 
 
@@ -261,7 +270,7 @@ def test_the_check_decides_how_the_job_ends(bare, models, found, state, words):
     assert round_["log"] == bare.client.job_log(job) != ""
     assert bare.client.job(job).model.stage == "checking"
 
-    worker.post(f"rounds/{round_['id']}/result", {"check": GOOD | found})
+    worker.post(f"rounds/{round_['id']}/result", {"kind": "check", "checks": [GOOD | found]})
 
     ended = bare.client.job(job)
     assert ended.state == state
@@ -277,10 +286,11 @@ def test_a_lost_round_is_offered_again_but_not_for_ever(bare, models):
 
     again = worker.claim(job)
     assert (again["kind"], again["id"] == lost["id"]) == ("extract", False)
-    worker.post(f"rounds/{again['id']}/result", {})  # as a worker that is leaving hands it back
-    worker.post(f"rounds/{worker.reach_check(job)['id']}/result", {"error": "It died."})
+    worker.post(f"rounds/{again['id']}/result", {"kind": "handed_back"})
+    died = {"kind": "failure", "error": "It died."}
+    worker.post(f"rounds/{worker.reach_check(job)['id']}/result", died)
     for _ in range(2):
-        worker.post(f"rounds/{worker.claim(job)['id']}/result", {"error": "It died."})
+        worker.post(f"rounds/{worker.claim(job)['id']}/result", died)
 
     ended = bare.client.job(job)
     assert ended.state == "partial"
