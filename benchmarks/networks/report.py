@@ -8,8 +8,6 @@ _ROWS = {
     "model": "**Model job**",
     "warnings": "Pasted warnings",
     "shared": "Shared log",
-    "graph-tuner": "TVM's graph tuner, on the model job's trials",
-    "uniform": "Best uniform blocks, no search",
     "untuned, doubled": "Untuned, on twice the threads",
     "model, doubled": "Model job's log, on twice the threads",
 }
@@ -20,17 +18,17 @@ def _table(head: list[str], rows: list[list[str]]) -> str:
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
 
 
-def _pick(kind: str, builds: list[dict[str, Any]]) -> dict[str, Any] | None:
-    """The median of the seeds, or the best of the block sizes."""
+def _pick(builds: list[dict[str, Any]]) -> dict[str, Any] | None:
+    """The median of the seeds."""
     ranked = sorted(builds, key=lambda build: build["ratio"])
-    return ranked[0 if kind == "uniform" else len(ranked) // 2] if ranked else None
+    return ranked[len(ranked) // 2] if ranked else None
 
 
 def races(found: dict[str, dict[str, list[Any]]], seconds: dict[str, dict[str, float]]) -> str:
     times = [f"{median(b['ms'] for b in race['onnxruntime']):.1f} ms" for race in found.values()]
     rows = [["ONNX Runtime", *times, ""]]
     for kind, title in _ROWS.items():
-        picks = [_pick(kind, race[kind]) for race in found.values()]
+        picks = [_pick(race[kind]) for race in found.values()]
         cells = [f"{p['ratio']:.2f} ({p['conversions']})" if p else "" for p in picks]
         mean = f"{geometric_mean(p['ratio'] for p in picks):.2f}" if all(picks) else ""
         rows += [[title, *cells, mean]] if any(picks) else []

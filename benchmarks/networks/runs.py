@@ -17,7 +17,6 @@ from benchmarks.tuning.toolchain import Scripts
 from tests.support.processes import Cluster
 from tunehub_core.build_output import original_key
 
-_UNIFORM_BLOCKS = (16, 32, -32)
 # So many of each operator's fastest trials are timed again inside the model.
 _RANKS = 3
 
@@ -83,15 +82,12 @@ class Network:
         return {how: median(seconds) for how, seconds in self.tune().items()}
 
     def _entries(self) -> dict[tuple[str, int], list[Any]]:
-        """The arguments of each build, by its kind and its seed or its block."""
-        entries: dict[tuple[str, int], list[Any]] = {("untuned", 0): ["untuned"]}
-        if "NCHWc" in self._warnings():
-            entries |= {("uniform", size): [f"blocks-{size}"] for size in _UNIFORM_BLOCKS}
+        """The arguments of each build, by its kind and its seed."""
+        entries: dict[tuple[str, int], list[Any]] = {("untuned", 0): []}
         for seed in self._seeds:
-            entries["model", seed] = ["log", self.file("model", seed)]
-            entries["warnings", seed] = ["log", self.file("warnings", seed)]
-            entries["shared", seed] = ["log", self._folder.parent / f"shared-{seed}.log"]
-            entries["graph-tuner", seed] = ["graph-tuner", self.file("trials", seed)]
+            entries["model", seed] = [self.file("model", seed)]
+            entries["warnings", seed] = [self.file("warnings", seed)]
+            entries["shared", seed] = [self._folder.parent / f"shared-{seed}.log"]
         return entries
 
     def race(self, threads: int) -> dict[str, list[dict[str, Any]]]:
@@ -103,9 +99,6 @@ class Network:
             arguments = self._model, self._tvm.target, libraries[entry], *entries[entry]
             _kept(self.file(*entry, "built"), lambda: self._tvm.script("build.py", *arguments))
 
-        # The graph tuner times conversions, so nothing else may run meanwhile.
-        for entry in (entry for entry in entries if entry[0] == "graph-tuner"):
-            build(entry)
         with ThreadPoolExecutor(os.cpu_count()) as builders:
             list(builders.map(build, entries))
 
