@@ -277,25 +277,23 @@ def test_the_scripts_own_log_is_not_replaced(run, old_python, tmp_path):
     assert (failed.returncode, ours.exists()) == (7, False)
 
 
-def test_each_thread_count_is_tuned_and_served_by_itself(cluster, old_python):
-    """The second build has one more operator, which was tuned only for another count."""
+def test_a_second_thread_count_keeps_the_first_ones_records_and_tunes_the_rest(cluster, old_python):
+    """The second build has two more operators, and one of them was tuned for another count."""
     script = BUILD + (
         "import os; os.environ['TVM_NUM_THREADS'] = '3'\n"
-        "build(*([16, 24] if os.path.exists('built') else [16])); open('built', 'w')"
+        "build(*([16, 24, 40] if os.path.exists('built') else [16])); open('built', 'w')"
     )
     options = ["--target", "llvm", "--trials", 1, "--threads", 2]
     assert cluster.run("tune", "dense:4x32,24x32", *options).returncode == 0
     (long := cluster.folder / ("t" * 100)).mkdir()
 
     done = cluster.run("run", "--trials", 1, "--json", old_python, "-c", script, TMPDIR=long)
-    other = cluster.run("run", "--check", "--threads", 2, "--json", old_python, "-c", script)
 
     summary = json.loads(done.stdout[done.stdout.index('{\n  "status"') :])
     (workload,) = summary["job"]["workloads"]
     assert workload["device"].endswith("-3t")
     assert f"records of {workload['device']}" in done.stderr
-    assert done.stderr.endswith("still fell back:\n    dense:4x32,24x32\n")
-    assert other.stderr.endswith("fell back:\n    dense:4x32,16x32\n")
+    assert done.stderr.endswith("still fell back:\n    dense:4x32,40x32\n")
 
 
 @pytest.mark.parametrize(

@@ -183,7 +183,7 @@ def test_an_open_job_outlasts_its_server_but_fails_in_a_restored_store(cluster, 
     assert cluster.run("backup", "copy.db").returncode == 0
     cluster.server.kill()
     cluster.server.wait()
-    (cluster.data_dir / "models" / "cut-off.part").touch()
+    (cluster.data_dir / "models" / f"{'0' * 16}.part").touch()
 
     cluster.start_server()
     assert cluster.client.job(job).state == "queued"

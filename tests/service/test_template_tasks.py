@@ -29,7 +29,9 @@ def test_records_are_served_and_answer_new_jobs_with_no_worker(upgraded):
     assert upgraded.query("PRAGMA foreign_key_check") == []
     assert upgraded.query("SELECT COUNT(*) FROM trials") == [(12,)]
     for path, then in LOGS.items():
-        now = upgraded.http.get(path).text
+        # Its imports were served unchecked, and now those must be asked for.
+        now = upgraded.http.get(path, params={"unchecked": True} if "/logs/" in path else None).text
+        now = now.replace(', "unchecked": true', "")
         # A job for one template of a conv3d now also gets the record of its sibling.
         assert now == then if "/logs/" in path else set(then.split("\n")) <= set(now.split("\n"))
     waiting = next(job for job in upgraded.client.jobs() if not job.finished)
