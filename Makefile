@@ -23,7 +23,7 @@ demo: .venv/installed
 	$(BIN)/tunehub tune examples/build-output.txt -o tuned.log
 
 # The tests of a file share their servers, and much of a test is waiting.
-PYTEST := $(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
+PYTEST := $(BIN)/pytest --numprocesses 4 --dist loadfile --no-loadscope-reorder
 test: .venv/installed-dev
 	$(PYTEST) -m "not slow" $(PYTEST_OPTIONS)
 

@@ -1,8 +1,10 @@
 import contextlib
+import functools
 import shutil
 import subprocess
 from pathlib import Path
 
+import filelock
 import numpy as np
 import pytest
 
@@ -15,7 +17,8 @@ from tunehub_worker.settings import WorkerSettings
 ROOT = Path(__file__).parent.parent
 # What each GPU back end needs of the system. docker/packages has the Debian packages.
 PROGRAMS = {"cuda": ["g++"], "opencl": ["g++", "oclgrind"], "rocm": ["g++", "llc-22", "ld.lld-22"]}
-FIRST = ["boards/test_ssh", "gpus", "service", "boards", "layouts", "faults", "engines", "builds"]
+FIRST = ["boards/test_ssh", "gpus", "builds", "service", "faults", "boards", "layouts", "engines"]
+FIRST += ["trust", "dashboard", "access", "worker"]
 
 
 def pytest_addoption(parser):
@@ -41,6 +44,24 @@ def pytest_runtest_makereport(item):
 
 
 @pytest.fixture(scope="session")
+def made_once(tmp_path_factory, worker_id):
+    """Gives a folder that `fill` has filled, once for all of pytest's processes."""
+    base = tmp_path_factory.getbasetemp()
+    shared = base if worker_id == "master" else base.parent
+
+    def made(name, fill):
+        folder, done = shared / name, shared / f"{name}.done"
+        with filelock.FileLock(shared / f"{name}.lock"):
+            if not done.exists():
+                folder.mkdir(exist_ok=True)
+                fill(folder)
+                done.touch()
+        return folder
+
+    return made
+
+
+@pytest.fixture(scope="session")
 def toolchain():
     """Gives the managed toolchain for a kind of device, installed if need be."""
 
@@ -53,13 +74,13 @@ def toolchain():
 
 
 @pytest.fixture(scope="session")
-def stand_in(toolchain, tmp_path_factory):
+def stand_in(toolchain, made_once, tmp_path_factory):
     """Gives a new stand-in GPU of a model."""
-    drivers = tmp_path_factory.mktemp("drivers")
 
     def make(card):
         toolchain(card.kind)
-        library = gpu_stand_in.build(card.kind, drivers)
+        build = functools.partial(gpu_stand_in.build, card.kind)
+        library = build(made_once(f"{card.kind}-driver", build))
         return gpu_stand_in.Gpu(card, library, tmp_path_factory.mktemp("gpu"))
 
     return make
@@ -115,7 +136,6 @@ def in_toolchain(toolchain):
 
 
 @pytest.fixture(scope="session")
-def models(in_toolchain, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("models")
-    in_toolchain("onnx_models.py", folder)
+def models(in_toolchain, made_once):
+    folder = made_once("models", lambda folder: in_toolchain("onnx_models.py", folder))
     return {path.stem: path for path in folder.iterdir()}

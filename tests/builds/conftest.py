@@ -8,7 +8,7 @@ from tunehub_worker.toolchains import uv
 
 
 @pytest.fixture(scope="session")
-def old_python(toolchain, tmp_path_factory):
+def old_python(toolchain, made_once):
     """Python 3.8 with TVM, and without TuneHub.
 
     TVM's wheel is tagged for later Pythons, but it calls its library through ctypes and so runs.
@@ -17,9 +17,11 @@ def old_python(toolchain, tmp_path_factory):
     found = subprocess.run(search, capture_output=True, text=True)
     if found.returncode:
         pytest.skip("needs python3.8 on PATH")
-    folder = tmp_path_factory.mktemp("python38")
-    pins, python = Path(__file__).with_name("python38-requirements.txt"), folder / "bin/python"
-    uv("venv", "--quiet", "--python", found.stdout.strip(), folder)
-    uv("pip", "install", "--quiet", "--python", python, "-r", pins)
-    (folder / "lib/python3.8/site-packages/tvm").symlink_to(toolchain().find("tvm"))
-    return python
+
+    def install(folder):
+        pins = Path(__file__).with_name("python38-requirements.txt")
+        uv("venv", "--quiet", "--python", found.stdout.strip(), folder)
+        uv("pip", "install", "--quiet", "--python", folder / "bin/python", "-r", pins)
+        (folder / "lib/python3.8/site-packages/tvm").symlink_to(toolchain().find("tvm"))
+
+    return made_once("python38", install) / "bin/python"

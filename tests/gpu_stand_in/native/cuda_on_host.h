@@ -1,4 +1,6 @@
 // As much of the CUDA language as TVM's kernels use, for the host's compiler.
+// C++17's special functions, which no kernel calls, would take most of each compilation.
+#define _GLIBCXX_BITS_SPECFUN_H 1
 #include <math.h>
 #include <stdint.h>
 #include <string.h>
