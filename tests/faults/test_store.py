@@ -89,6 +89,7 @@ def test_a_backup_of_a_live_store_is_consistent_and_can_be_restored(cluster, tmp
     ("change", "message"),
     [
         ("PRAGMA user_version = 9999", "newer TuneHub"),
+        ("PRAGMA user_version = 13", "once with TuneHub's commit 67b75b5"),
         ("PRAGMA application_id = 7", "not a TuneHub store"),
     ],
 )

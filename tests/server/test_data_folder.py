@@ -14,6 +14,7 @@ from tunehub._in_build import standalone
 from tunehub._settings import Settings
 from tunehub_server.errors import StoreError
 from tunehub_server.store import database
+from tunehub_server.store.schema import script_from
 from tunehub_worker.settings import WorkerSettings
 
 
@@ -60,7 +61,7 @@ def test_a_failed_upgrade_changes_nothing_and_no_copy_is_ever_replaced(tmp_path,
     store = old_store(tmp_path)
     before = content(store)
     with monkeypatch.context() as patch:
-        patch.setattr(database, "MIGRATIONS", [*database.MIGRATIONS, "DROP TABLE missing"])
+        patch.setattr(database, "script_from", lambda *at: f"{script_from(*at)} DROP TABLE missing")
         for _ in range(2):
             with pytest.raises(StoreError):
                 database.Database(store)

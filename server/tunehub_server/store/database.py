@@ -13,7 +13,7 @@ from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
 
 from tunehub_server.errors import StoreDamaged, StoreError
-from tunehub_server.store.schema import APPLICATION_ID, MIGRATIONS, add_functions
+from tunehub_server.store.schema import APPLICATION_ID, FORMAT, MIGRATIONS, script_from
 
 logger = logging.getLogger(__name__)
 
@@ -57,11 +57,16 @@ def _version(db: Db, path: Path) -> int:
     ours = db.execute("PRAGMA application_id").fetchone()[0] == APPLICATION_ID
     if not ours and db.execute("SELECT 1 FROM sqlite_master").fetchone():
         raise StoreError(f"{path} is not a TuneHub store. Choose another --data-dir.")
-    if version > len(MIGRATIONS):
+    if version > FORMAT:
         raise StoreError(
             f"{path} was written by a newer TuneHub (format {version}; this one reads up to "
-            f"{len(MIGRATIONS)}). It was left untouched. "
+            f"{FORMAT}). It was left untouched. "
             "Upgrade TuneHub, or choose another --data-dir."
+        )
+    if version not in (0, *MIGRATIONS, FORMAT):
+        raise StoreError(
+            f"{path} has format {version}, from between two releases. It was left untouched. "
+            "Open it once with TuneHub's commit 67b75b5, as by `tunehub jobs --data-dir FOLDER`."
         )
     return version
 
@@ -79,7 +84,7 @@ class Database:
             if path.exists():
                 with contextlib.closing(_connect(path, "ro")) as db:
                     version = _version(db, path)
-                if 0 < version < len(MIGRATIONS):
+                if version in MIGRATIONS:
                     _keep_copy(path, version)
             self._writer = _connect(path, "rwc")
             self._migrate()
@@ -93,14 +98,10 @@ class Database:
         self._writer.execute("PRAGMA journal_mode = WAL")
         # What is acknowledged survives a power cut.
         self._writer.execute("PRAGMA synchronous = FULL")
-        add_functions(self._writer)
-        if due := MIGRATIONS[_version(self._writer, self._path) :]:
+        if (version := _version(self._writer, self._path)) != FORMAT:
             # In one transaction, so that an interrupted upgrade leaves the store as it was.
             with self._writer:
-                self._writer.executescript(
-                    f"BEGIN; {'; '.join(due)}; PRAGMA application_id = {APPLICATION_ID}; "
-                    f"PRAGMA user_version = {len(MIGRATIONS)}"
-                )
+                self._writer.executescript(f"BEGIN; {script_from(self._writer, version)}")
         self._writer.execute("PRAGMA foreign_keys = ON")
 
     @contextlib.contextmanager

@@ -10,6 +10,7 @@ from tunehub_core.identity import digest
 from tunehub_core.log_reading import ImportReport, LoggedRecord, Unusable, device_named_by
 from tunehub_core.log_reading.report import skip
 from tunehub_core.log_reading.spaces import why_outside_space
+from tunehub_core.log_reading.tiles import why_misfit
 from tunehub_core.targets import Target, parse_target
 from tunehub_core.trials import Candidate
 from tunehub_server.store import devices, sql, unbuilt, withdrawals
@@ -147,10 +148,13 @@ def add(db: Db, records: Iterable[LoggedRecord], device: str | None, report: Imp
 def note_misfits(db: Db) -> None:
     """For the records that an earlier release imported."""
     query = "SELECT rowid, key, candidate, target FROM imported WHERE misfit IS NULL"
-    for number, key, candidate, target in db.execute(query).fetchall():
-        config = json.loads(candidate)["config"]
-        misfit = why_outside_space(json.loads(key), config, parse_target(target))
-        sql.update(db, "imported", number, by="rowid", misfit=misfit or "")
+    for number, text, candidate, target in db.execute(query).fetchall():
+        key, config = json.loads(text), json.loads(candidate)["config"]
+        misfit = why_outside_space(key, config, parse_target(target)) or ""
+        db.execute(
+            "UPDATE imported SET misfit = ?, refused = COALESCE(refused, ?) WHERE rowid = ?",
+            (misfit, why_misfit(key, config), number),
+        )
 
 
 def versions(db: Db, device: str) -> set[str]:
