@@ -1,7 +1,8 @@
 """What the server, the client and the worker need to know of each engine."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from tunehub_core.errors import InputError
 from tunehub_core.targets import DeviceKind
@@ -18,6 +19,9 @@ class EngineDescriptor:
     """Whether its TVM looks records up by the keys in AutoTVM's warnings."""
     bound_to_version: bool
     """Whether only the TVM version that made a record can read it."""
+    template_version: Callable[[dict[str, Any]], int] = lambda operator: 1
+    """Of the templates for an operator, which comes as its JSON fields. Raise it when a config no
+    longer gives the same code. The operator then gets new tasks, and loses its shared records."""
 
 
 ENGINES: dict[str, EngineDescriptor] = {

@@ -14,6 +14,7 @@ class VerifiedTask(BaseModel):
 
     device: Device
     tvm_version: Name
+    template_version: int
     task: Task
     records: list[Record] = Field(min_length=1)
     fallback: Record | None

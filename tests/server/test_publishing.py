@@ -51,6 +51,12 @@ def test_they_keep_their_device_and_checks_and_only_a_workers_token_publishes(cl
     placed = tune(team.client, "autotvm", LAYERS[:1])
     gone.http.delete(f"/workers/{gone.id}")
     waiting = tune(team.client, "metaschedule", LAYERS[:1])
+    (sent, *_) = cluster.http.get(f"/v1/devices/{DEVICE}/verified").json()["items"]
+    receipt = gone.post("/verified", **sent | {"template_version": 2})
+    assert (receipt["outcome"], "version 2 of its template" in receipt["reason"]) == (
+        "refused",
+        True,
+    )
     cluster.server.terminate()  # from here on the store is a laptop's private one
     cluster.server.wait()
 

@@ -29,6 +29,7 @@ from tunehub_server.store import (
     jobs,
     model_files,
     models,
+    outdated,
     rounds,
     trials,
     unbuilt,
@@ -67,6 +68,7 @@ class Scheduler:
                 if job.transient and not resume:
                     jobs.cancel(db, job.id)
             model_files.drop_unfinished(db)
+            outdated.set_aside(db)
             imports.note_misfits(db)
             unbuilt.hold_what_can_be_built(db)
         self._sweep()

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter
 
+from tunehub_core.engines import ENGINES
 from tunehub_core.identity import canonical_json
 from tunehub_core.operators import Kernel, Tunable
 from tunehub_core.rounds import Task, queue_name
@@ -39,6 +40,7 @@ class TaskRow(NamedTuple):
     failures: int
     note: str | None
     records_note: str | None
+    template_version: int
 
     @property
     def queue(self) -> str:
@@ -53,6 +55,11 @@ class TaskRow(NamedTuple):
 def operator_json(operator: Tunable) -> str:
     """Part of a task's identity, so a field added later must be left out at its default."""
     return canonical_json(operator.model_dump())
+
+
+def template_version(engine: str, operator: str) -> int:
+    """Today's. `outdated` sees to it that every task which is not superseded has this one."""
+    return ENGINES[engine].template_version(json.loads(operator))
 
 
 def get(db: Db, task_id: int) -> TaskRow:
@@ -71,18 +78,20 @@ def find(db: Db, place: Place, target: str, operator: str) -> TaskRow | None:
 
 def create(db: Db, place: Place, target: str, operator: str) -> TaskRow:
     """With no trials. Any earlier generation keeps its records until this one has some."""
+    version = template_version(place.engine, operator)
     created = db.execute(
-        f"INSERT INTO tasks ({IDENTITY}, generation) "
-        "SELECT ?1, ?2, ?3, ?4, ?5, COALESCE(MAX(generation) + 1, 0) "
+        f"INSERT INTO tasks ({IDENTITY}, template_version, generation) "
+        "SELECT ?1, ?2, ?3, ?4, ?5, ?6, COALESCE(MAX(generation) + 1, 0) "
         f"FROM tasks WHERE ({IDENTITY}) = (?1, ?2, ?3, ?4, ?5)",
-        (place.device.name, place.engine, place.tvm_version, target, operator),
+        (place.device.name, place.engine, place.tvm_version, target, operator, version),
     )
     return get(db, created.lastrowid or 0)
 
 
 def generations(db: Db, task_id: int) -> list[int]:
-    """The ids of the task, and of those that measured its operator there before it or anew."""
-    query = f"SELECT t.id FROM tasks own JOIN tasks t USING ({IDENTITY}) WHERE own.id = ?"
+    """The ids of the task, and of those that measured the same code there before it or anew."""
+    alike = f"tasks own JOIN tasks t USING ({IDENTITY}, template_version)"
+    query = f"SELECT t.id FROM {alike} WHERE own.id = ?"
     return [generation for (generation,) in db.execute(query, (task_id,))]
 
 

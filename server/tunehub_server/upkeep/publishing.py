@@ -25,6 +25,7 @@ def verified_tasks(db: Db, name: str, before: int) -> Page[VerifiedTask]:
         VerifiedTask(
             device=device,
             tvm_version=task.tvm_version,
+            template_version=task.template_version,
             task=tasks.describe(db, task),
             records=records.of_task(db, task.id),
             fallback=records.fallback(db, task.id),
@@ -62,6 +63,12 @@ def take(db: Db, sent: VerifiedTask, planner: Planner) -> Receipt:
     if reason := place.device.why_not(parse_target(spec.target)):
         return Receipt(outcome="refused", reason=f"On this server, {reason}.")
     operator = tasks.operator_json(spec.operator)
+    if sent.template_version != (version := tasks.template_version(spec.engine, operator)):
+        reason = (
+            f"It is for version {sent.template_version} of its template, and this server has "
+            f"version {version}. Tune it again with the server's release of TuneHub."
+        )
+        return Receipt(outcome="refused", reason=reason)
     if not (task := tasks.find(db, place, spec.target, operator)):
         task = tasks.create(db, place, spec.target, operator)
     if reason := _why_not(db, task, sent):
