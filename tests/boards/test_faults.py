@@ -54,7 +54,7 @@ def test_a_throttled_board_stores_nothing_until_it_has_cooled(planted):
     board.processor.throttled.touch()
     job = hub.client.submit([new_layer()], trials=3)
 
-    sickness = until(lambda: next((w.last_error for w in hub.client.workers() if w.sick), None))
+    sickness = until(lambda: [w.last_error for w in hub.client.workers() if w.state == "sick"])[0]
     stored = stored_trials(hub, job)
     board.processor.throttled.unlink()
 

@@ -71,7 +71,7 @@ def test_a_power_cut_costs_no_trial_and_blames_no_config(hub, board):
 
     board.close()
     shutil.rmtree(board.home)
-    sickness = until(lambda: next((w.last_error for w in hub.client.workers() if w.sick), None))
+    sickness = until(lambda: [w.last_error for w in hub.client.workers() if w.state == "sick"])[0]
     board.boot()
 
     job = hub.client.wait(job.id, timeout=300)

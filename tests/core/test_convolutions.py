@@ -8,11 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.core.test_build_output_keys import TENSORS, VALUES, read_one
-from tests.support.logged import conv_key
-from tunehub_core.build_output import current_operator, default_key, operator_of
+from tunehub_core.build_output import default_key, operator_of
 from tunehub_core.errors import InputError
 from tunehub_core.layers import parse_layer
-from tunehub_core.operators import REGISTRY, TemplateCall
+from tunehub_core.operators import REGISTRY
 from tunehub_core.targets import parse_target
 
 # What extract_from_program of TVM 0.19 gave for a one-operator Relay function, the default first.
@@ -33,12 +32,6 @@ def test_agrees_with_relay(row):
             assert (finding.operator.output, finding.printed_key) == (operator.output, key)
         else:
             assert (finding.key, finding.operator) == (key, operator)
-            assert current_operator(TemplateCall(key=key)) == operator
-
-
-def test_a_call_of_a_conv2d_template_stays_one():
-    call = TemplateCall(key=conv_key())
-    assert current_operator(call) is call
 
 
 def test_another_target_takes_over_the_operator_if_it_has_a_template():
@@ -92,4 +85,4 @@ def test_any_key_gives_an_operator_or_a_reason(key, at, values):
     except InputError as error:
         assert str(error).endswith(".")
     else:
-        assert current_operator(operator) == operator
+        assert type(operator).model_validate_json(operator.model_dump_json()) == operator

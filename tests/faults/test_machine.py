@@ -65,7 +65,7 @@ def status(hub):
 
 def await_sickness(hub, job):
     until(lambda: "which is sick" in (hub.client.job(job.id).waiting_for or ""))
-    assert status(hub).sick
+    assert status(hub).state == "sick"
 
 
 def verify_again(hub, layer):

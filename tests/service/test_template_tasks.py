@@ -17,12 +17,17 @@ X86 = ["conv3d_ncdhw.x86", tensor(1, 2, 3, 4, 4), tensor(2, 2, 3, 3, 3)]
 
 
 @pytest.fixture
-def upgraded(cluster):
+def stored(cluster):
     cluster.data_dir.mkdir()
     store = gzip.decompress((DATA / "tunehub.db.gz").read_bytes())
     (cluster.data_dir / "tunehub.db").write_bytes(store)
-    cluster.start_server()
     return cluster
+
+
+@pytest.fixture
+def upgraded(stored):
+    stored.start_server()
+    return stored
 
 
 def test_records_are_served_and_answer_new_jobs_with_no_worker(upgraded):
@@ -34,25 +39,19 @@ def test_records_are_served_and_answer_new_jobs_with_no_worker(upgraded):
         now = now.replace(', "unchecked": true', "")
         # A job for one template of a conv3d now also gets the record of its sibling.
         assert now == then if "/logs/" in path else set(then.split("\n")) <= set(now.split("\n"))
-    waiting = next(job for job in upgraded.client.jobs() if not job.finished)
-    assert upgraded.client.job(waiting.id).workloads[0].operator.label == CONV1D
 
     for layers, target in (([CONV3D], "llvm"), ([CONV1D, TRANSPOSE], "opencl")):
         job = upgraded.client.submit(layers, target=target, trials=2)
         assert job.state == "succeeded"
         assert {(w.trials, w.new_trials) for w in job.workloads} == {(2, 0)}
 
-    # The second is a direct TOPI call, which Relay never makes, so it is still a plain template.
-    for window, op in (([[1] * 3, [1] * 6, [1] * 3], "conv3d"), ([1, 1, 1], "template")):
-        key = [*X86, *window, 1, "float32"]
-        request = {"workloads": [{"op": "template", "key": key}], "target": "llvm", "trials": 2}
-        job = upgraded.http.post("/v1/jobs", json=request).json()
-        assert (job["state"], upgraded.client.job(job["id"]).workloads[0].operator.op) == (
-            "succeeded",
-            op,
-        )
-        (record,) = entries(upgraded.client.job_log(job["id"]))
-        assert record["input"][1:3] == [key[0], key[1:]]
+    # Relay never makes this direct TOPI call, so it is still a plain template.
+    key = [*X86, 1, 1, 1, 1, "float32"]
+    request = {"workloads": [{"op": "template", "key": key}], "target": "llvm", "trials": 2}
+    job = upgraded.http.post("/v1/jobs", json=request).json()
+    assert (job["state"], job["workloads"][0]["operator"]["op"]) == ("succeeded", "template")
+    (record,) = entries(upgraded.client.job_log(job["id"]))
+    assert record["input"][1:3] == [key[0], key[1:]]
     assert upgraded.query("SELECT COUNT(*) FROM tasks") == [(5,)]
 
 
@@ -69,3 +68,14 @@ def test_the_templates_of_one_conv3d_become_one_task(upgraded, toolchain):
     log = entries(upgraded.client.device_log("opencl-released"))
     assert len({str(record["input"][1:3]) for record in log}) == len(log) >= 3
     assert not any(record.get("imported") for record in log)
+
+
+@pytest.mark.parametrize(("line", "op"), [(1, "conv1d"), ("NULL", "template")])
+def test_a_waiting_workload_gets_its_operator_if_tvm_printed_its_key(stored, line, op):
+    never_run = "replace(operator, '[1,2,8]', '[1,2,9]')"
+    stored.change(f"UPDATE workloads SET operator = {never_run}, line = {line} WHERE open")
+
+    stored.start_server()
+
+    (waiting,) = [job for job in stored.client.jobs() if not job.finished]
+    assert stored.client.job(waiting.id).workloads[0].operator.op == op

@@ -37,7 +37,13 @@ def released(store_format, cluster):
     cluster.data_dir.mkdir()
     (cluster.data_dir / "tunehub.db").write_bytes(unpacked("tunehub.db"))
     assert cluster.query("PRAGMA user_version") == [(store_format,)]
-    return json.loads(unpacked("answers.json"))
+    return json.loads(unpacked("answers.json"), object_hook=with_by_shape_as_operator)
+
+
+def with_by_shape_as_operator(message):
+    """CHANGELOG.md has this step."""
+    by_shape = message.pop("by_shape", None)
+    return message | {"operator": by_shape} if by_shape else message
 
 
 def without_additions(now, then):

@@ -32,8 +32,8 @@ def workers(
     listing = table("Worker", "Device", "Engines", "State", "Job", "Operator", "Trials/min>")
     for w in found:
         engines = ", ".join(f"{engine} {version}" for engine, version in w.engines.items())
-        state = "sick" if w.sick else w.state
-        listing.add_row(w.id, w.device, engines, state, w.job, w.operator, str(w.trials_per_minute))
+        rate = str(w.trials_per_minute)
+        listing.add_row(w.id, w.device, engines, w.state, w.job, w.operator, rate)
     if json:
         print_json({"items": found})
     elif found:

@@ -4,14 +4,13 @@ from tunehub_core.build_output.findings import Finding, Reading, Remark
 from tunehub_core.build_output.reader import read_build_output
 from tunehub_core.build_output.rewritten_keys import original_key
 from tunehub_core.build_output.templates import default_key, operator_of
-from tunehub_core.build_output.versions import current_key, current_operator
+from tunehub_core.build_output.versions import current_key
 
 __all__ = [
     "Finding",
     "Reading",
     "Remark",
     "current_key",
-    "current_operator",
     "default_key",
     "operator_of",
     "original_key",

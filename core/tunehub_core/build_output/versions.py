@@ -7,7 +7,6 @@ from tunehub_core.build_output.legacy import is_legacy, with_tensors
 from tunehub_core.build_output.spelling import respell
 from tunehub_core.build_output.templates import default_key, operator_of
 from tunehub_core.errors import InputError
-from tunehub_core.operators import Operator, TemplateCall
 from tunehub_core.targets import Target
 
 
@@ -24,14 +23,3 @@ def current_key(key: list[Any], target: Target | None) -> list[Any]:
             if default := default_key(operator_of(key), target):
                 return default
     return with_tensors(key)
-
-
-def current_operator(operator: Operator) -> Operator:
-    """The operator by shape, for a template call that earlier releases had no other name for."""
-    if isinstance(operator, TemplateCall) and respell(operator.key) == operator.key:
-        with suppress(InputError):
-            found = operator_of(operator.key)
-            # The first operators always had names, so a call of their templates is meant as such.
-            if found.op not in ("conv2d", "dense", "batch_matmul", "template"):
-                return found
-    return operator

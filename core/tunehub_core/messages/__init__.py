@@ -1,8 +1,4 @@
-"""What users send to the server and get back.
-
-These are public. An answer may gain fields, but no field may gain a value or a form: the clients
-of earlier releases would refuse the whole answer.
-"""
+"""What users send to the server and get back."""
 
 from tunehub_core.messages.answers import Page, Problem
 from tunehub_core.messages.fleet import DeviceStatus, WorkerStatus

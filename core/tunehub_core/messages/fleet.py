@@ -3,12 +3,11 @@
 from datetime import datetime
 from typing import Literal
 
-from pydantic import (
-    BaseModel,
-    Field,
-)
+from pydantic import BaseModel, Field
 
 from tunehub_core.devices import Device
+
+WorkerState = Literal["idle", "busy", "sick", "lost"]
 
 
 class DeviceStatus(Device):
@@ -20,8 +19,7 @@ class WorkerStatus(BaseModel):
     id: str
     device: str
     engines: dict[str, str] = Field(description="The TVM version of each engine that it serves.")
-    state: Literal["idle", "busy", "lost"]
-    sick: bool = Field(False, description="Whether it takes no work until `last_error` is mended.")
+    state: WorkerState = Field(description="`sick`: it takes no work until `last_error` is mended.")
     job: str | None
     operator: str | None
     trials_per_minute: int

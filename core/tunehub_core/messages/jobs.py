@@ -3,38 +3,20 @@
 from datetime import datetime
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    ConfigDict,
-    Field,
-    field_serializer,
-    model_validator,
-)
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from tunehub_core import limits
-from tunehub_core.build_output import Finding, Remark, current_operator, default_key
+from tunehub_core.build_output import Finding, Remark
 from tunehub_core.devices import DeviceName, TargetText
 from tunehub_core.keys import Key
 from tunehub_core.messages.models import Model
-from tunehub_core.operators import (
-    BatchMatmul,
-    Conv2d,
-    Dense,
-    Kernel,
-    Operator,
-    TemplateCall,
-    Tunable,
-)
+from tunehub_core.operators import Operator, Tunable
 from tunehub_core.targets import parse_target
 from tunehub_core.trials import Engine
 
 JobState = Literal["queued", "running", "succeeded", "partial", "failed", "cancelled"]
 WorkloadStatus = Literal["queued", "tuning", "tuned", "fallback", "skipped", "failed", "cancelled"]
 RESOLVED: tuple[WorkloadStatus, ...] = ("tuned", "fallback")
-
-_Requested = Annotated[Operator, AfterValidator(current_operator)]
-_KnownToEveryClient = Conv2d | Dense | BatchMatmul | TemplateCall | Kernel
 
 _LABEL_CHARACTERS = 200
 
@@ -114,7 +96,7 @@ class NamedWorkload(BaseModel):
     line: int = Field(ge=0, le=limits.DIMENSION)
     label: str = Field(max_length=_LABEL_CHARACTERS)
     target: TargetText | None = None
-    operator: _Requested | None = Field(None, description="Null if it cannot be tuned.")
+    operator: Operator | None = Field(None, description="Null if it cannot be tuned.")
     reason: str | None = Field(None, max_length=2000, description="Why it cannot be tuned.")
     key: Key | None = Field(None, description="As TVM 0.19 has it.")
     printed_key: Key | None = Field(None, description="As the user's TVM has it, if that differs.")
@@ -130,7 +112,7 @@ class NamedWorkload(BaseModel):
 class JobRequest(JobOptions):
     """Operators by shape, build output, or both."""
 
-    workloads: list[_Requested] = Field([], max_length=limits.WORKLOADS_PER_JOB)
+    workloads: list[Operator] = Field([], max_length=limits.WORKLOADS_PER_JOB)
     build_output: str | None = Field(None, description="What TVM printed, as it is.")
     named_workloads: list[NamedWorkload] = Field(
         [],
@@ -143,13 +125,7 @@ class Workload(BaseModel):
     """One operator of a job, for one target."""
 
     label: str
-    operator: Tunable | None = Field(
-        description="Null if it cannot be tuned. In JSON, one that is in `by_shape` stands here as "
-        "its template, or as null while no template is known for it."
-    )
-    by_shape: Operator | None = Field(
-        None, description="A `conv2d_transpose`, `conv1d` or `conv3d`. Otherwise null."
-    )
+    operator: Tunable | None = Field(description="Null if it cannot be tuned.")
     keys: list[list[Any]] = Field(description="The keys by which the build output named it.")
     line: int | None = Field(description="Where the build output first named it.")
     target: str | None
@@ -181,21 +157,6 @@ class Workload(BaseModel):
         None,
         description="Why a record was withdrawn after the job got it. Its log leaves that out.",
     )
-
-    @model_validator(mode="after")
-    def _keep_its_shape(self) -> Self:
-        if self.operator and not isinstance(self.operator, _KnownToEveryClient):
-            self.by_shape = self.operator
-        self.operator = self.by_shape or self.operator
-        return self
-
-    @field_serializer("operator", when_used="json")
-    def _as_every_client_knows_it(self, operator: Tunable | None) -> _KnownToEveryClient | None:
-        if operator is None or isinstance(operator, _KnownToEveryClient):
-            return operator
-        usual = default_key(operator, parse_target(self.target)) if self.target else None
-        key = self.keys[0] if self.keys else usual
-        return TemplateCall.model_construct(key=key) if key else None
 
 
 class JobSummary(BaseModel):

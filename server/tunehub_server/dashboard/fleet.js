@@ -28,7 +28,7 @@ const UNWELL = {
   scheduler: "The server's scheduler is behind, so jobs may wait.",
 };
 
-const stateOf = (worker) => (worker.sick ? "sick" : worker.state);
+const isSick = ({ state }) => state === "sick";
 
 const work = ({ job, operator }) =>
   job ? [operator && operatorLabel(operator), h("div.small", "job ", jobLink(job))] : NONE;
@@ -40,7 +40,7 @@ function about({ id, device, engines }) {
 
 const WORKER_COLUMNS = [
   ["Worker", about, "lead"],
-  ["State", (w) => badge(stateOf(w))],
+  ["State", (w) => badge(w.state)],
   ["Trials a minute", (w) => count(w.trials_per_minute), "number"],
   ["Last seen", (w) => ago(w.last_seen), "number"],
   ["Current task", work, "wide"],
@@ -65,10 +65,10 @@ const warnings = (health, workers, holdUps) => [
     ([part, words]) => !health[part] && notice("bad", `${words} Its log says why.`),
   ),
   holdUps.map(holdUp),
-  workers.some(({ sick }) => sick) &&
+  workers.some(isSick) &&
     notice(
       "bad",
-      `${plural(workers.filter(({ sick }) => sick).length, "sick worker")}. `,
+      `${plural(workers.filter(isSick).length, "sick worker")}. `,
       "A sick worker cannot run a kernel that is known to be good. ",
       "It takes no work until the cause of its last error is mended.",
     ),
@@ -79,7 +79,7 @@ const depthOf = (device, backlog) =>
 
 function deviceCard(device, workers, backlog) {
   const ours = workers.filter((worker) => worker.device === device.name);
-  const state = ["busy", "idle", "sick"].find((name) => ours.some((w) => stateOf(w) === name));
+  const state = ["busy", "idle", "sick"].find((name) => ours.some((w) => w.state === name));
   const values = {
     Workers: device.workers,
     "Queue depth": depthOf(device, backlog),

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from pydantic import BaseModel, Field
 
 from tunehub_core.messages import DeviceStatus, WorkerStatus
+from tunehub_core.messages.fleet import WorkerState
 from tunehub_server.scheduling.fleet import Fleet, RegisteredWorker
 from tunehub_server.store import devices, rounds, summaries, tasks
 from tunehub_server.store.database import Db
@@ -36,12 +37,12 @@ def worker_list(db: Db, fleet: Fleet) -> list[WorkerStatus]:
     def status(worker: RegisteredWorker) -> WorkerStatus:
         round_ = busy.get(worker.hello.id)
         task = tasks.get(db, round_.task_id) if round_ and round_.task_id else None
+        state: WorkerState = "sick" if worker.sick else "busy" if round_ else "idle"
         return WorkerStatus(
             id=worker.hello.id,
             device=worker.hello.device.name,
             engines={str(engine): version for engine, version in worker.hello.engines.items()},
-            state="lost" if not fleet.is_live(worker) else "busy" if round_ else "idle",
-            sick=worker.sick and fleet.is_live(worker),
+            state=state if fleet.is_live(worker) else "lost",
             job=round_.job_id if round_ else None,
             operator=tasks.OPERATOR.validate_json(task.operator).label if task else None,
             trials_per_minute=worker.trials_per_minute,

@@ -24,7 +24,8 @@ def set_aside(db: Db) -> None:
         f"UPDATE tasks SET superseded = 1 WHERE id IN ({_LISTED})",
         f"DELETE FROM rounds WHERE task_id IN ({_LISTED})",
         f"DELETE FROM rounds WHERE task_id IS NULL AND job_id IN ({their_jobs})",
-        f"UPDATE models SET stage = 'tuning', failures = 0 WHERE job_id IN ({their_jobs})",
+        "UPDATE models SET stage = 'tuning', failures = 0, fallback_steps = '{}' "
+        f"WHERE job_id IN ({their_jobs})",
         f"DELETE FROM results WHERE workload_id IN ({their_workloads})",
         f"DELETE FROM workload_records WHERE workload_id IN ({their_workloads})",
         "UPDATE workloads SET task_id = NULL, queue = NULL, status = 'queued', reason = NULL, "
