@@ -15,7 +15,7 @@ class Worker(ScriptedWorker):
         if round_["kind"] != "plan":
             return super().perform(round_)
         key = ["scripted", round_["task"]["operator"]["input"][0]]
-        return self.post(f"/rounds/{round_['id']}/result", templates=[TEMPLATE | {"key": key}])
+        return self.end(round_, templates=[TEMPLATE | {"key": key}])
 
 
 def shared_rows(cluster):
