@@ -74,6 +74,8 @@ def tables(cluster):
 
 def test_it_keeps_every_row_and_gives_the_same_answers(cluster, released):
     before = tables(cluster)
+    for name in ("layout_choices", "layers"):  # the state of a search that no longer exists
+        before.pop(name, None)
 
     cluster.start_server(TUNEHUB_LEASE_SECONDS=600)
 

@@ -43,7 +43,6 @@ CREATE TABLE tasks (
     records_note TEXT,                       -- what the confirm round said of the records
     generation INTEGER NOT NULL DEFAULT 0,   -- how often the operator has been measured anew
     superseded INTEGER NOT NULL DEFAULT 0,   -- it is kept only for the jobs that have its results
-    conversions TEXT NOT NULL DEFAULT '[]',
     fallback_record TEXT,                    -- TVM's own config, as it was last verified
     template_version INTEGER NOT NULL DEFAULT 1,
     UNIQUE (device, engine, tvm_version, target, operator, generation)
@@ -192,7 +191,6 @@ CREATE TABLE models (
     rewritten TEXT NOT NULL DEFAULT '[]',
     rewritten_digest TEXT,
     rewritten_bytes INTEGER,
-    retreats INTEGER NOT NULL DEFAULT 0,     -- unused; only SQLite 3.35 and later could drop it
     fallback_steps TEXT NOT NULL DEFAULT '{}'  -- for each size, how far it went back to fallbacks
 );
 CREATE INDEX open_models ON models (digest) WHERE stage != 'done';
@@ -250,24 +248,6 @@ CREATE TABLE workload_records (
     PRIMARY KEY (workload_id, template)
 );
 CREATE INDEX workload_records_of_task ON workload_records (task_id);
-
-CREATE TABLE layout_choices (
-    job_id TEXT PRIMARY KEY REFERENCES jobs (id) ON DELETE CASCADE,
-    graph TEXT NOT NULL,
-    digest TEXT NOT NULL,                    -- of the graph, its operators and the budget
-    passes INTEGER NOT NULL DEFAULT 0,
-    is_final INTEGER NOT NULL DEFAULT 0,
-    failures INTEGER NOT NULL DEFAULT 0,
-    conversions TEXT NOT NULL DEFAULT '[]'
-);
-CREATE INDEX layout_choices_alike ON layout_choices (digest);
-
-CREATE TABLE layers (
-    workload_id INTEGER PRIMARY KEY REFERENCES workloads ON DELETE CASCADE,
-    position INTEGER NOT NULL,
-    wish TEXT,
-    goal INTEGER
-);
 
 -- Work in progress
 

@@ -43,3 +43,13 @@ DELETE FROM records
 WHERE task_id IN (SELECT task_id FROM records WHERE (task_id, template) IN unsound);
 UPDATE tasks SET confirmed_trial = NULL WHERE operator LIKE '%int8"%' OR operator LIKE '%int16"%';
 DROP TABLE unsound;
+
+-- Channel blocks now follow a rule. Each convolution's records stay, and its next job tries a few
+-- configs within the rule. Jobs keep the records that their own search for blocks gave them.
+UPDATE tasks SET confirmed_trial = NULL, gained_at = trials
+WHERE id IN (SELECT task_id FROM templates WHERE position = 0 AND name LIKE '%NCHWc%.x86');
+DELETE FROM rounds WHERE kind = 'layout';
+DROP TABLE IF EXISTS layers;
+DROP TABLE IF EXISTS layout_choices;
+ALTER TABLE tasks DROP COLUMN conversions;
+ALTER TABLE models DROP COLUMN retreats;

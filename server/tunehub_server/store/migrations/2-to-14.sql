@@ -90,21 +90,6 @@ CREATE TABLE workload_records (
     withdrawn TEXT,
     PRIMARY KEY (workload_id, template)
 );
-CREATE TABLE layout_choices (
-    job_id TEXT PRIMARY KEY REFERENCES jobs (id) ON DELETE CASCADE,
-    graph TEXT NOT NULL,
-    digest TEXT NOT NULL,
-    passes INTEGER NOT NULL DEFAULT 0,
-    is_final INTEGER NOT NULL DEFAULT 0,
-    failures INTEGER NOT NULL DEFAULT 0,
-    conversions TEXT NOT NULL DEFAULT '[]'
-);
-CREATE TABLE layers (
-    workload_id INTEGER PRIMARY KEY REFERENCES workloads ON DELETE CASCADE,
-    position INTEGER NOT NULL,
-    wish TEXT,
-    goal INTEGER
-);
 
 DROP INDEX open_workloads;
 CREATE INDEX open_workloads ON workloads (task_id, job_id) WHERE open;
@@ -115,7 +100,6 @@ CREATE INDEX templates_by_name ON templates (name, task_id);
 CREATE INDEX refused_imports ON imported (device) WHERE refused NOTNULL;
 CREATE INDEX unbuilt_by_device ON unbuilt (held, device);
 CREATE INDEX rewritten_models ON models (rewritten_digest) WHERE rewritten_digest IS NOT NULL;
-CREATE INDEX layout_choices_alike ON layout_choices (digest);
 
 -- conv1d, conv3d and conv2d_transpose had a task for each template. Where the key is one that Relay
 -- gives, the task becomes its operator's. Finished jobs keep their wording.
@@ -225,19 +209,6 @@ UPDATE tasks SET confirmed_trial = NULL, note = NULL WHERE target LIKE 'cuda%';
 UPDATE tasks SET (best_seconds, best_trial) = (
     SELECT MIN(seconds), COALESCE(id, 0) FROM trials WHERE task_id = tasks.id AND outcome = 'ok'
 ) WHERE target LIKE 'cuda%' OR id IN (SELECT kept FROM siblings);
-
--- Convolutions' records were charged far too little for changing the layout of small kernels.
--- They stay, and the next job for one races it again.
-UPDATE tasks SET confirmed_trial = NULL WHERE id IN (
-    SELECT task_id FROM records JOIN templates USING (task_id)
-    WHERE name = template AND name LIKE '%NCHWc%' AND (
-        json_extract(candidate, '$.config[0][2][#-1]'),
-        json_extract(candidate, '$.config[1][2][#-1]')
-    ) != (
-        json_extract(description, '$.fallback[0][2][#-1]'),
-        json_extract(description, '$.fallback[1][2][#-1]')
-    )
-);
 
 -- A workload gets its task's queue. One that has ended gets its own copy of figures and records.
 UPDATE workloads SET queue = 'tunehub-' || engine || '-' || tvm_version || '-' || device
