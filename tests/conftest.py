@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from tests import gpu_stand_in
-from tests.support.processes import Cluster
+from tests.support.processes import ENGINES_PATH, Cluster
 from tunehub_core.targets import parse_target
 from tunehub_worker import toolchains
 from tunehub_worker.settings import WorkerSettings
@@ -110,7 +110,7 @@ def user_build(toolchain, tmp_path):
         chain, output = toolchain(parse_target(target).device_kind), tmp_path / "out.npy"
         command = [chain.python, ROOT / "tests/support/user_build.py", model, target, output]
         env = chain.environment() | {
-            "PYTHONPATH": str(ROOT / "worker"),
+            "PYTHONPATH": ENGINES_PATH,
             "ADDONS": str(chain.addons),
         }
         done = subprocess.run(
@@ -126,7 +126,7 @@ def user_build(toolchain, tmp_path):
 def in_toolchain(toolchain):
     def run(script, *arguments, stdin=None):
         chain = toolchain()
-        env = chain.environment() | {"PYTHONPATH": str(ROOT / "worker")}
+        env = chain.environment() | {"PYTHONPATH": ENGINES_PATH}
         command = [chain.python, ROOT / "tests/support" / script, *arguments]
         done = subprocess.run(command, env=env, input=stdin, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr

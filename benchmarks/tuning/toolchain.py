@@ -6,14 +6,12 @@ import os
 import signal
 import subprocess
 import tempfile
-from importlib import metadata
+from importlib import import_module, metadata
 from pathlib import Path
 from typing import Any
 
-import tunehub_engines
 from tunehub_core.targets import parse_target
 from tunehub_worker import toolchains
-from tunehub_worker.hardware import timing_threads
 from tunehub_worker.settings import WorkerSettings
 
 
@@ -46,13 +44,13 @@ class Scripts:
             offline = ["--no-index", "--find-links", settings.wheels] if settings.wheels else []
             toolchains.uv("pip", "install", *options, *offline, *wanted)
         extras.mkdir(parents=True, exist_ok=True)
-        # Its real parent can be the service's site-packages, which would shadow the toolchain's.
-        link = extras / "tunehub_engines"
-        link.unlink(missing_ok=True)
-        link.symlink_to(Path(tunehub_engines.__file__).parent)
+        # Their real parent can be the service's site-packages, which would shadow the toolchain's.
+        for name in ("tunehub_apply", "tunehub_engines"):
+            (extras / name).unlink(missing_ok=True)
+            (extras / name).symlink_to(*import_module(name).__path__)
         self._environment = self._toolchain.environment() | {
             "PYTHONPATH": os.pathsep.join(map(str, [self._scripts, extras])),
-            "TVM_NUM_THREADS": str(timing_threads(WorkerSettings())),
+            "TVM_NUM_THREADS": str(WorkerSettings().timing_threads),
             "BENCHMARK_GPU": "" if kind == "cpu" else kind,
             "ADDONS": str(self._toolchain.addons),
         }

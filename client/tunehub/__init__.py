@@ -1,9 +1,9 @@
 """TuneHub's client. What is named in `__all__` is public, and nothing else of TuneHub is."""
 
-from tunehub._apply import apply
+import tunehub_core  # noqa: F401 - it says where tunehub_apply is
+from tunehub._builds.apply import apply
 from tunehub._client import Client
-from tunehub._errors import RequestError, ServerUnavailable
-from tunehub_core.errors import InputError, TuneHubError
+from tunehub_core.errors import InputError, RequestError, ServerUnavailable, TuneHubError
 from tunehub_core.log_reading import ImportReport
 from tunehub_core.messages import DeviceStatus, Job, JobSummary, WorkerStatus, Workload
 from tunehub_core.operators import BatchMatmul, Conv2d, Dense

@@ -12,15 +12,15 @@ from urllib.parse import quote
 from pydantic import ValidationError
 
 from tunehub import _files, _models
-from tunehub._errors import ServerUnavailable
-from tunehub._http import Connection
-from tunehub._settings import Settings, local_path
-from tunehub_core.errors import InputError, describe_invalid
+from tunehub_apply.files import local_path
+from tunehub_core.errors import InputError, ServerUnavailable, describe_invalid
 from tunehub_core.layers import parse_layer
 from tunehub_core.log_reading import ImportReport, pieces
 from tunehub_core.log_reading.report import ImportStatus, RefusedRecord, extend
 from tunehub_core.messages import DeviceStatus, Job, JobRequest, JobSummary, Page, WorkerStatus
 from tunehub_core.operators import Operator
+from tunehub_core.runtime.connection import Connection
+from tunehub_core.runtime.settings import Settings
 from tunehub_core.upkeep import Removal
 
 TIMEOUT_SECONDS = 60
@@ -155,13 +155,7 @@ class Client:
         `name` is a part of the job's name, its model's or an operator's.
         """
         only = {"name": name, "state": state, "device": device, "engine": engine}
-        before: str | None = None
-        while True:
-            query = {"before": before, **only}
-            page = self._connection.fetch(Page[JobSummary], "GET", "/v1/jobs", query=query)
-            yield from page.items
-            if not (before := page.next):
-                return
+        return self._connection.items(Page[JobSummary], "/v1/jobs", **only)
 
     def wait(
         self,
@@ -291,9 +285,11 @@ class Client:
             report.held = 0
         return report
 
+    def _import_status(self, device: str) -> ImportStatus:
+        return self._connection.fetch(ImportStatus, "GET", _path("logs", device, "imports"))
+
     def _await_builds(self, device: str) -> list[RefusedRecord]:
-        path = _path("logs", device, "imports")
-        while (status := self._connection.fetch(ImportStatus, "GET", path)).held:
+        while (status := self._import_status(device)).held:
             time.sleep(_POLL_SECONDS)
         return status.refused
 

@@ -4,17 +4,20 @@ Only TuneHub's own output is ever replaced. A hidden receipt beside each file li
 of what was written there, which tells that output from records that someone has added or changed.
 """
 
-import contextlib
+import glob
 import hashlib
 import io
 import json
 import logging
 import os
-import secrets
+import re
 import zipfile
+from collections.abc import Collection
 from pathlib import Path
 
+from tunehub_apply.files import replace
 from tunehub_core.errors import InputError, TuneHubError
+from tunehub_core.targets import parse_target
 from tunehub_core.trials import DATABASE_FILES
 
 logger = logging.getLogger("tunehub")
@@ -76,22 +79,24 @@ def check_writable(path: Path, folder: bool = False) -> None:
         _refuse_unless_ours(_followed(file))
 
 
+def named_for(output: Path, target: str) -> Path:
+    """Where one of several targets' logs goes."""
+    name = "-".join(re.findall(r"[A-Za-z0-9_]+", re.sub(r"-\w+=", "", target)))
+    return output.with_stem(f"{output.stem}.{name}")
+
+
+def check_output(output: Path, targets: Collection[str], folder: bool = False) -> None:
+    """Each place that a log for these targets may go to, as the job can spell them otherwise."""
+    check_writable(output, folder)
+    for kind in {parse_target(target).kind for target in targets if len(targets) > 1}:
+        pattern = f"{glob.escape(output.stem)}.{kind}*{glob.escape(output.suffix)}"
+        for path in output.parent.glob(pattern):
+            if path.is_dir() == folder:
+                check_writable(path, folder)
+
+
 def _followed(path: Path) -> Path:
     return Path(os.path.realpath(path)) if path.is_symlink() else path
-
-
-def replace(contents: dict[Path, bytes]) -> None:
-    """All are written before any is replaced, as a database's files are of use only together."""
-    partials = {path: path.with_name(f".{path.name}.{secrets.token_hex(4)}") for path in contents}
-    try:
-        for path, partial in partials.items():
-            partial.write_bytes(contents[path])
-        for path, partial in partials.items():
-            partial.replace(path)
-    finally:
-        for partial in partials.values():
-            with contextlib.suppress(OSError):
-                partial.unlink()
 
 
 def _keep_copies(old: dict[Path, bytes]) -> None:

@@ -14,13 +14,13 @@ from typing import Any, BinaryIO
 
 from pydantic import ValidationError
 
-from tunehub import _files
-from tunehub._http import Connection
+from tunehub_apply import files
 from tunehub_core import limits
 from tunehub_core.errors import InputError, TuneHubError, describe_invalid
 from tunehub_core.messages import Job, ModelOptions
 from tunehub_core.model_formats import other_format
 from tunehub_core.onnx_outline import Outline, read_outline
+from tunehub_core.runtime.connection import Connection
 
 _NAME_CHARACTERS = 200
 _PRODUCER_OF_REWRITES = "tunehub"
@@ -82,8 +82,8 @@ def outline_of(path: Path) -> Outline:
                 return read_outline(b"")
             with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
                 outline = read_outline(data)
-            files = [path, *(_data_file(path, name) for name in outline.data_files)]
-            if sum(part.stat().st_size for part in files) > limits.MODEL_BYTES:
+            parts = [path, *(_data_file(path, name) for name in outline.data_files)]
+            if sum(part.stat().st_size for part in parts) > limits.MODEL_BYTES:
                 raise InputError(
                     f"with its weights it is larger than {limits.MODEL_BYTES // 2**30} GiB, which "
                     "is the limit. Build it under `tunehub run` instead."
@@ -169,7 +169,7 @@ def rewritten_beside(log: Path, job: Job) -> Path:
 
 def write(path: Path, model: bytes) -> None:
     try:
-        _files.replace({path: model})
+        files.replace({path: model})
     except OSError as error:
         raise TuneHubError(
             f"Cannot write {path}, the model that the log is for: {error.strerror}. "

@@ -41,7 +41,3 @@ def log_line(
     }
     # TVM ignores fields that it does not know.
     return json.dumps(entry | dict.fromkeys(marks, True)) + "\n"
-
-
-def count_unchecked(log: str) -> int:
-    return log.count('"unchecked": true')

@@ -1,15 +1,11 @@
-"""The errors that TuneHub raises on purpose. Their text is meant for the user, as it stands."""
+"""TuneHub's errors, which a user's build raises too, and the wording of pydantic's."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from tunehub_apply.errors import InputError, RequestError, ServerUnavailable, TuneHubError
 
-class TuneHubError(Exception):
-    """Something went wrong, and the message says what to do about it."""
-
-
-class InputError(TuneHubError, ValueError):
-    """The input cannot be used as it is."""
+__all__ = ["InputError", "RequestError", "ServerUnavailable", "TuneHubError", "describe_invalid"]
 
 
 def describe_invalid(errors: Iterable[Mapping[str, Any]]) -> str:

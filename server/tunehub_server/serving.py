@@ -10,7 +10,7 @@ import signal
 import socket
 import threading
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import filelock
@@ -21,10 +21,10 @@ from tunehub_core.errors import InputError, TuneHubError
 from tunehub_server.http.app import create_app
 from tunehub_server.http.gate import Access
 from tunehub_server.reports.metrics import BusyClock, Metrics
-from tunehub_server.scheduling.embedded_redis import EmbeddedRedis
 from tunehub_server.scheduling.fleet import Fleet
 from tunehub_server.scheduling.round_queue import RoundQueue
 from tunehub_server.scheduling.scheduler import Scheduler
+from tunehub_server.settings import ServerSettings
 from tunehub_server.store.data_folder import make_private
 from tunehub_server.store.database import FILE_NAME, Database
 
@@ -35,36 +35,18 @@ _SAMPLE_SECONDS = 0.5
 _SHUTDOWN_SECONDS = 5
 
 
-@dataclass(frozen=True)
-class Options:
-    host: str
-    port: int
-    data_dir: Path
-    access: Access
-    redis_url: str | None
-    worker_redis_url: str | None
-    lease_seconds: float
-    transient: bool
-    """Whether jobs end with this server, as they do in embedded mode."""
-    resume: bool = False
-    """Whether it replaces an embedded server that died, whose jobs are still waited for."""
-
-
-def _listen(options: Options) -> socket.socket:
+def _listen(host: str, port: int, access: Access) -> socket.socket:
     try:
-        family, _, _, _, address = socket.getaddrinfo(
-            options.host, options.port, type=socket.SOCK_STREAM
-        )[0]
-        if not (options.access.token or ipaddress.ip_address(address[0]).is_loopback):
+        family, _, _, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+        if not (access.token or ipaddress.ip_address(address[0]).is_loopback):
             raise InputError(
-                f"Refusing to listen on {options.host} without a token: anyone who reached it "
+                f"Refusing to listen on {host} without a token: anyone who reached it "
                 "could use your devices. Set TUNEHUB_TOKEN, or use --host 127.0.0.1."
             )
         listener = socket.create_server(address, family=family, backlog=1024)
     except OSError as error:
         raise TuneHubError(
-            f"Cannot listen on {options.host}:{options.port}: {error.strerror}. "
-            "Choose another --host or --port."
+            f"Cannot listen on {host}:{port}: {error.strerror}. Choose another --host or --port."
         ) from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
@@ -119,29 +101,31 @@ def _every(seconds: float, step: Callable[[], None]) -> Iterator[None]:
         thread.join()
 
 
-def serve(options: Options, announce: Callable[[str], None]) -> None:
-    """Serve until SIGTERM or SIGINT. `announce` gets the address once connections are taken."""
+def serve(settings: ServerSettings, private: bool = False, resume: bool = False) -> None:
+    """Serve until SIGTERM or SIGINT, and print the address once connections are taken.
+
+    A `private` server's jobs end with it, unless the next one is told to `resume` them.
+    """
     os.umask(0o077)  # whatever the server writes is for its owner alone
+    data_dir, secret = settings.data_dir, settings.secret
+    access = Access(secret("token"), secret("worker_token"), settings.open_reading)
     with contextlib.ExitStack() as stack:
-        listener = stack.enter_context(_listen(options))
-        stack.enter_context(_sole_use(options.data_dir))
-        access = _with_worker_token(options.access, options.data_dir)
-        database = stack.enter_context(contextlib.closing(Database(options.data_dir / FILE_NAME)))
-        redis_url = options.redis_url
-        if redis_url is None:
-            redis = stack.enter_context(contextlib.closing(EmbeddedRedis()))
-            stack.enter_context(_every(_TICK_SECONDS, redis.keep_alive))
-            redis_url = redis.url
-        queue = stack.enter_context(contextlib.closing(RoundQueue(redis_url)))
-        fleet = Fleet(options.lease_seconds)
-        scheduler = Scheduler(database, fleet, queue, options.transient, options.resume)
+        listener = stack.enter_context(_listen(settings.host, settings.port, access))
+        stack.enter_context(_sole_use(data_dir))
+        access = _with_worker_token(access, data_dir)
+        database = stack.enter_context(contextlib.closing(Database(data_dir / FILE_NAME)))
+        queue = RoundQueue(secret("redis"), secret("worker_redis"))
+        stack.callback(queue.close)
+        if not private:  # Most commands only read their store, and so need no Redis.
+            queue.open()
+        stack.enter_context(_every(_TICK_SECONDS, queue.keep_alive))
+        fleet = Fleet(settings.lease_seconds)
+        scheduler = Scheduler(database, fleet, queue, private, resume)
         stack.enter_context(_every(_TICK_SECONDS, scheduler.tick))
         clock = BusyClock(database, fleet)
         stack.enter_context(_every(_SAMPLE_SECONDS, clock.sample))
-        metrics = Metrics(scheduler, clock)
-        app = create_app(scheduler, metrics, access, options.worker_redis_url or redis_url)
         config = uvicorn.Config(
-            app,
+            create_app(scheduler, Metrics(scheduler, clock), access),
             # httptools, which uvicorn prefers if it is installed, buffers headers without limit.
             http="h11",
             # h11's refusal does not name the limit, so leave room for the gate to give its own.
@@ -161,7 +145,8 @@ def serve(options: Options, announce: Callable[[str], None]) -> None:
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, server.handle_exit)
         host, port = listener.getsockname()[:2]
-        announce(f"http://{f'[{host}]' if ':' in host else host}:{port}")
+        address = f"http://{f'[{host}]' if ':' in host else host}:{port}"
+        print(f"TuneHub is listening on {address}", flush=True)
         gc.freeze()  # or every full collection walks all that was imported, while requests wait
         server.run(sockets=[listener])
         if queue.refusal:

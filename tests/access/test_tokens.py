@@ -10,7 +10,7 @@ import pytest
 from tests.faults.scripted import ScriptedWorker
 from tunehub_core.errors import InputError
 from tunehub_server import serving
-from tunehub_server.http.gate import Access
+from tunehub_server.settings import ServerSettings
 
 
 def routes(cluster):
@@ -93,7 +93,7 @@ class WouldBind(Exception):
 @pytest.mark.parametrize("host", ["0.0.0.0", "::"])
 @pytest.mark.parametrize(
     ("access", "outcome"),
-    [(Access(), InputError), (Access(worker_token="w"), InputError), (Access("u"), WouldBind)],
+    [({}, InputError), ({"worker_token": "w"}, InputError), ({"token": "u"}, WouldBind)],
 )
 def test_beyond_loopback_is_refused_without_a_token(monkeypatch, tmp_path, host, access, outcome):
     # In this process and with no real socket, so that not even a failing test listens there.
@@ -101,11 +101,11 @@ def test_beyond_loopback_is_refused_without_a_token(monkeypatch, tmp_path, host,
         raise WouldBind
 
     monkeypatch.setattr(socket.socket, "bind", bind)
-    options = serving.Options(host, 0, tmp_path / "data", access, None, None, 12, False)
+    settings = ServerSettings.load(host=host, port=0, data_dir=tmp_path / "data", **access)
 
     with pytest.raises(outcome):
-        serving.serve(options, print)
-    assert not options.data_dir.exists()
+        serving.serve(settings)
+    assert not settings.data_dir.exists()
 
 
 def test_with_no_token_only_a_loopback_name_is_answered(cluster):

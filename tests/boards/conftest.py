@@ -7,6 +7,7 @@ import psutil
 import pytest
 
 from tests.boards.emulated import PI_4, Processor, SshBoard
+from tests.support.processes import ENGINES_PATH
 from tunehub_worker import toolchains
 from tunehub_worker.boards import agent
 from tunehub_worker.settings import WorkerSettings
@@ -65,7 +66,7 @@ def tvm_server(toolchain, tmp_path_factory):
                 require(model)
                 runtime = agent.built(model.machine, WorkerSettings())
                 command += [Processor(folder, model).emulator, runtime]
-            own = {"PYTHONPATH": ROOT / "worker", "ADDONS": chain.addons, "GPU": gpu}
+            own = {"PYTHONPATH": ENGINES_PATH, "ADDONS": chain.addons, "GPU": gpu}
             env = chain.environment() | own | {"TMPDIR": folder, "TVM_NUM_THREADS": "1"}
             with (folder / "log").open("w") as log:
                 process = subprocess.Popen(command, env=env, stdout=subprocess.PIPE, stderr=log)

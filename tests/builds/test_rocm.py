@@ -9,8 +9,7 @@ import numpy as np
 import pytest
 
 from tests.gpu_stand_in import RX_7900_XTX
-
-ROOT = Path(__file__).parents[2]
+from tests.support.processes import ENGINES_PATH
 
 # The add-on alone stands in for the user's own TVM with ROCm: it has none of the worker's fixes.
 # The target is made first, and both softmax and this dense sum across threads.
@@ -44,10 +43,9 @@ else:
 @pytest.mark.parametrize("way", ["run", "apply"])
 def test_a_build_gets_the_true_warp_size_and_fences(cluster, toolchain, stand_in, tmp_path, way):
     chain, gpu = toolchain("rocm"), stand_in(RX_7900_XTX)
-    (tmp_path / "tunehub_apply").symlink_to(ROOT / "client/tunehub/_in_build")
     cluster.start_server()
     variables = gpu.variables | {
-        "PYTHONPATH": f"{ROOT / 'worker'}:{tmp_path}",
+        "PYTHONPATH": ENGINES_PATH,
         "ADDONS": str(chain.addons),
         "TUNEHUB_SERVER": cluster.url,
         "TUNEHUB_CACHE_DIR": str(tmp_path / "cache"),

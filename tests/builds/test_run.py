@@ -300,7 +300,7 @@ def test_a_second_thread_count_keeps_the_first_ones_records_and_tunes_the_rest(c
     "variables", [{}, {"OMP_NUM_THREADS": "2,1"}, {"TVM_NUM_THREADS": "1", "OMP_NUM_THREADS": "2"}]
 )
 def test_the_default_threads_are_tvms(old_python, monkeypatch, variables):
-    from tunehub._in_build.threads import default_threads
+    from tunehub_apply.threads import default_threads
 
     for name in ("TVM_NUM_THREADS", "OMP_NUM_THREADS"):
         monkeypatch.delenv(name, raising=False)
@@ -396,7 +396,7 @@ def test_apply_by_itself(cluster, old_python, tmp_path):
 
 
 def test_apply_by_itself_takes_threads_and_tells_of_unchecked_records(cluster, old_python):
-    (cluster.folder / "tunehub_apply").symlink_to(ROOT / "client/tunehub/_in_build")
+    (cluster.folder / "tunehub_apply").symlink_to(ROOT / "apply/tunehub_apply")
     cluster.start_server(TUNEHUB_LEASE_SECONDS=600)
     for threads in (1, 8):
         ScriptedWorker(cluster, f"llvm-{threads}t", threads=threads, machine=MACHINE)
@@ -421,3 +421,20 @@ def test_apply_by_itself_takes_threads_and_tells_of_unchecked_records(cluster, o
         "dense:4x32,16x32": ["llvm-8t"],
         "dense:4x32,24x32": ["llvm-1t"],
     }
+
+
+VNNI = """
+import numpy as np, tvm
+from tvm import relay
+data, weight = relay.var("x", shape=(4, 64), dtype="uint8"), relay.const(np.ones((16, 64), "i1"))
+dense = tvm.IRModule.from_expr(relay.nn.dense(data, weight, out_dtype="int32"))
+with tvm.transform.PassContext(opt_level=3):
+    library = relay.build(dense, "llvm -mcpu=cascadelake").get_lib()
+print("vpdpbusd" in library.get_source("asm"))
+"""
+
+
+def test_an_int8_build_gets_the_workers_fix_for_vnni(run, toolchain):
+    done = run("--check", "--", toolchain().python, "-c", VNNI)
+
+    assert done.stdout == "True\n", done.stderr

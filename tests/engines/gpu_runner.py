@@ -6,8 +6,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from tests.support.processes import ENGINES_PATH
+
 SCENARIOS = Path(__file__).with_name("gpu_scenarios.py")
-WORKER = Path(__file__).parents[2] / "worker"
 
 
 def start(
@@ -22,7 +23,7 @@ def start(
         [toolchain.python, SCENARIOS, scenario, request],
         env={
             **toolchain.environment(),
-            "PYTHONPATH": str(WORKER),
+            "PYTHONPATH": ENGINES_PATH,
             "TOPHUB_LOCATION": "NONE",
             **(environment or {}),
         },

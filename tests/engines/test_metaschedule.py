@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.engines.gpu_elf import read_elf
-from tests.engines.gpu_runner import WORKER
+from tests.support.processes import ENGINES_PATH
 
 EM_CUDA = 190
 
@@ -17,7 +17,7 @@ def run(toolchain, scenario, folder, **variables):
     done = subprocess.run(
         [toolchain.python, Path(__file__).with_name("metaschedule_scenarios.py"), scenario, folder],
         env=toolchain.environment()
-        | {"PYTHONPATH": str(WORKER), "TVM_NUM_THREADS": "1"}
+        | {"PYTHONPATH": ENGINES_PATH, "TVM_NUM_THREADS": "1"}
         | variables,
         capture_output=True,
         text=True,

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.engines.gpu_runner import WORKER
+from tests.support.processes import ENGINES_PATH
 from tunehub_core.layers import parse_layer
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="runs code for AVX2")
@@ -30,7 +30,7 @@ def scenario(toolchain):
         chain, script = toolchain(), Path(__file__).with_name("quantized_scenarios.py")
         done = subprocess.run(
             [*prefix, chain.python, script, *arguments],
-            env=chain.environment() | {"PYTHONPATH": str(WORKER)},
+            env=chain.environment() | {"PYTHONPATH": ENGINES_PATH},
             capture_output=True,
             text=True,
         )

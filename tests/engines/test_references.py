@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.engines.gpu_runner import WORKER
+from tests.support.processes import ENGINES_PATH
 from tunehub_core.layers import parse_layer
 from tunehub_core.operators import REGISTRY
 from tunehub_engines import reference
@@ -54,7 +54,7 @@ def test_the_reference_agrees_with_an_untuned_build(toolchain, engine, layers):
     done = subprocess.run(
         [chain.python, Path(__file__).with_name("reference_scenario.py"), engine],
         input=json.dumps([operator.model_dump() for operator in operators]),
-        env=chain.environment() | {"PYTHONPATH": str(WORKER)},
+        env=chain.environment() | {"PYTHONPATH": ENGINES_PATH},
         capture_output=True,
         text=True,
     )

@@ -9,7 +9,7 @@ import psutil
 
 from tests.support.processes import TUNEHUB, until
 from tests.trust.plants import Plants, new_layer
-from tunehub._embedded import embedded
+from tunehub._private_server.stack import embedded
 
 
 def workers(cluster):

@@ -10,8 +10,9 @@ import stat
 import pytest
 
 from tests.support.record_store import STORES
-from tunehub._in_build import standalone
-from tunehub._settings import Settings
+from tunehub_apply import applying
+from tunehub_core.errors import InputError
+from tunehub_core.runtime.settings import Settings
 from tunehub_server.errors import StoreError
 from tunehub_server.store import database
 from tunehub_server.store.schema import script_from
@@ -142,4 +143,14 @@ def test_a_tilde_in_any_setting_is_the_home_folder(tmp_path, monkeypatch):
 
     assert {getattr(settings, name) for name in names} == {tmp_path / "x"}
     assert (settings.key, Settings.load().secret("token")) == ("~/x", "secret")
-    assert (standalone._cache(), standalone._token()) == (tmp_path / "x", "secret")
+    assert applying._cache() == tmp_path / "x"
+
+
+def test_a_secrets_file_is_utf_8_or_the_error_says_so(tmp_path, monkeypatch):
+    monkeypatch.setenv("TUNEHUB_TOKEN_FILE", str(tmp_path / "token"))
+    (tmp_path / "token").write_text("secret\r\n", encoding="utf-8-sig")
+    assert Settings.load().secret("token") == "secret"
+
+    (tmp_path / "token").write_text("secret\r\n", encoding="utf-16")
+    with pytest.raises(InputError, match="Save it as UTF-8"):
+        Settings.load().secret("token")

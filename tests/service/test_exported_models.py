@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.marks import slow
+from tests.support.processes import ENGINES_PATH
 from tunehub import RequestError, _models
 from tunehub._cli.report import _against_onnxruntime
 from tunehub_core.messages import ModelCheck
@@ -177,7 +178,7 @@ def test_what_is_said_of_the_other_engine_is_true(toolchain):
             f"print(json.dumps([list(known({argument})), list(elsewhere)]))"
         )
         chain = toolchain(engine=engine)
-        env = chain.environment() | {"PYTHONPATH": str(Path(__file__).parents[2] / "worker")}
+        env = chain.environment() | {"PYTHONPATH": ENGINES_PATH}
         return map(set, json.loads(subprocess.check_output([chain.python, "-c", code], env=env)))
 
     relay, said_of_relax = operators(
@@ -197,7 +198,7 @@ def test_without_onnx_runtime_nothing_is_claimed(toolchain):
         "from tunehub_engines.onnx_runtime import agreement;"
         "print(json.dumps(agreement(sys.argv[1], [], [], False, None)))"
     )
-    env = toolchain().environment() | {"PYTHONPATH": str(Path(__file__).parents[2] / "worker")}
+    env = toolchain().environment() | {"PYTHONPATH": ENGINES_PATH}
     command = [toolchain().python, "-c", code, EXPORTED / "conv1d.onnx"]
 
     check = ModelCheck.model_construct(**json.loads(subprocess.check_output(command, env=env)))

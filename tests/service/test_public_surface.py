@@ -9,7 +9,7 @@ import typer
 
 import tunehub
 from tunehub._cli import app
-from tunehub._settings import ServerSettings
+from tunehub_server.settings import ServerSettings
 from tunehub_worker.settings import WorkerSettings
 
 ROOT = Path(__file__).parents[2]

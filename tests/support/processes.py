@@ -8,6 +8,7 @@ import sqlite3
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import httpx
 import psutil
@@ -15,6 +16,8 @@ import psutil
 import tunehub
 
 TUNEHUB = [sys.executable, "-m", "tunehub"]
+ENGINES_PATH = os.pathsep.join(str(Path(__file__).parents[2] / n) for n in ("apply", "worker"))
+"""The PYTHONPATH with which a toolchain's Python imports the engines."""
 
 
 def environment(**variables):

@@ -136,7 +136,7 @@ def record(checkout, destination):
         folder = Path(temporary)
         # A worker's id, which each trial keeps, starts with the host's name.
         (folder / "sitecustomize.py").write_text("import socket; socket.gethostname = lambda: 'w'")
-        packages = [checkout / name for name in ("client", "core", "server", "worker")]
+        packages = [checkout / name for name in ("apply", "client", "core", "server", "worker")]
         path = ":".join(map(str, [folder, *packages]))
         with contextlib.closing(Cluster(folder, PYTHONPATH=path)) as cluster:
             cluster.start_server(TUNEHUB_LEASE_SECONDS=600)

@@ -7,8 +7,7 @@ from pathlib import Path
 
 import psutil
 
-import tunehub_engines
-from tests.support.processes import until
+from tests.support.processes import ENGINES_PATH, until
 
 _widths = itertools.count(6)
 
@@ -27,7 +26,7 @@ class Plants:
             "env",
             f"PLANTS={self._folder}",
             f"ADDONS={toolchain.addons}",
-            f"PYTHONPATH={Path(tunehub_engines.__file__).parents[1]}",
+            f"PYTHONPATH={ENGINES_PATH}",
             str(toolchain.python),
             str(Path(__file__).with_name("planted_python.py")),
         ]

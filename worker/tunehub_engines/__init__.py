@@ -1,5 +1,5 @@
 """The only code that imports TVM. It runs inside a toolchain, and talks to the worker in JSON.
 
-It may use the standard library, NumPy and TVM, and nothing else of TuneHub. An engine is a package
-here with a module `calls`, whose class `Calls` does what `protocol.EngineCalls` describes.
+Of the rest of TuneHub it may use only `tunehub_apply`. An engine is a package here with a module
+`calls`, whose class `Calls` does what `protocol.EngineCalls` describes.
 """

@@ -1,4 +1,4 @@
-"""Run by path, with a toolchain's Python: `python __main__.py SETUP_JSON [--once]`."""
+"""Run by path, with a toolchain's Python: `python __main__.py SETUP_JSON APPLY_FOLDER [--once]`."""
 
 import importlib.util
 import json
@@ -6,9 +6,8 @@ import sys
 from pathlib import Path
 
 
-def _import_own_package() -> None:
+def _import_package(folder: Path) -> None:
     # Its parent folder can be the service's site-packages, which must not shadow the toolchain's.
-    folder = Path(__file__).resolve().parent
     sys.path[:] = [entry for entry in sys.path if Path(entry).resolve() != folder]
     spec = importlib.util.spec_from_file_location(folder.name, folder / "__init__.py")
     assert spec is not None and spec.loader is not None
@@ -17,7 +16,8 @@ def _import_own_package() -> None:
 
 
 if __name__ == "__main__":
-    _import_own_package()
+    _import_package(Path(sys.argv[2]))
+    _import_package(Path(__file__).resolve().parent)
     from tunehub_engines import forkserver
     from tunehub_engines.protocol import Setup
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import fcntl
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Callable
@@ -10,6 +9,7 @@ from typing import Callable
 import numpy as np
 
 from tunehub_engines import reference
+from tunehub_engines.once import made_once
 from tunehub_engines.protocol import Json, Program, Step, Tensor
 from tunehub_engines.reference import Array
 
@@ -64,13 +64,10 @@ class Example:
 
 def shared_example(library: str, fused: bool, make: Callable[[], Example]) -> str:
     """The file of the example for the libraries in this one's folder. The first build makes it."""
-    path = Path(library).with_name("fused.npz" if fused else "bare.npz")
-    # Other builders wait, as making it can take much time and memory.
-    with path.with_suffix(".lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not path.exists():
-            example, draft = make(), path.with_suffix(".draft.npz")
-            inputs = {f"in_{name}": values for name, values in example.inputs.items()}
-            np.savez(draft, *example.outputs, summed=example.summed, check=example.check, **inputs)
-            draft.replace(path)
-    return str(path)
+
+    def save(path: Path) -> None:
+        example = make()
+        inputs = {f"in_{name}": values for name, values in example.inputs.items()}
+        np.savez(path, *example.outputs, summed=example.summed, check=example.check, **inputs)
+
+    return str(made_once(Path(library).with_name("fused.npz" if fused else "bare.npz"), save))

@@ -1,30 +1,14 @@
 """What follows from a device's description: its name, its targets, and the search's view of it."""
 
-import os
-import platform
 import re
 
 from tunehub_core.devices import Device
 from tunehub_core.targets import DeviceKind, parse_target
 from tunehub_engines.protocol import Description
 from tunehub_worker.search.messages import Hardware
-from tunehub_worker.settings import WorkerSettings
 
 _VENDOR_WORDS = re.compile(r"\b(nvidia|geforce|amd|intel|tesla|r|tm|processor)\b")
 _TEMPLATE_CHOICE = ("device", "keys")
-
-
-def usable_cores() -> int:
-    affinity = getattr(os, "sched_getaffinity", None)
-    return len(affinity(0)) if affinity else os.cpu_count() or 1
-
-
-def timing_threads(settings: WorkerSettings) -> int:
-    """As many as the user's own TVM will take here: on x86, half the logical cores."""
-    chosen = os.environ.get("TVM_NUM_THREADS", "")
-    if settings.threads or (chosen.isdigit() and int(chosen)):
-        return settings.threads or int(chosen)
-    return max(usable_cores() // (2 if platform.machine() == "x86_64" else 1), 1)
 
 
 def _name(kind: DeviceKind, found: Description) -> str:

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from pydantic import BaseModel, TypeAdapter
 
-from tunehub._errors import RequestError, ServerUnavailable
-from tunehub._http import Connection
 from tunehub_core import rounds
+from tunehub_core.errors import RequestError, ServerUnavailable
+from tunehub_core.runtime.connection import Connection
 from tunehub_core.trials import Trial
 from tunehub_worker.processes.watchdog import Watchdog
 

@@ -4,13 +4,11 @@
 """
 
 import platform
-import shutil
 import sys
 from importlib import metadata
 from pathlib import Path
 
-import filelock
-
+from tunehub_engines.once import made_once
 from tunehub_worker import toolchains
 from tunehub_worker.toolchains import logger
 
@@ -23,14 +21,10 @@ def _environment_has_one() -> bool:
 
 
 def _install(folder: Path, wheels: Path | None) -> None:
-    logger.info("Installing XGBoost into %s (once)", folder)
-    # It gets its name last, so that an installation that was cut short is started again.
-    partial = folder.with_name(f"{folder.name}.partial")
-    shutil.rmtree(partial, ignore_errors=True)
+    logger.info("Installing XGBoost (once)")
     offline = ["--no-index", "--find-links", str(wheels)] if wheels else []
-    place = ["--python", sys.executable, "--target", str(partial)]
+    place = ["--python", sys.executable, "--target", str(folder)]
     toolchains.uv("pip", "install", "--quiet", *place, *offline, REQUIREMENT)
-    partial.rename(folder)
 
 
 def folder_for_search(cache: Path, wheels: Path | None) -> Path | None:
@@ -39,11 +33,7 @@ def folder_for_search(cache: Path, wheels: Path | None) -> Path | None:
         return None
     folder = cache.absolute() / "toolchains" / f"xgboost-{sys.implementation.cache_tag}"
     try:
-        if not folder.exists():
-            folder.parent.mkdir(parents=True, exist_ok=True)
-            with filelock.FileLock(f"{folder}.lock"):
-                if not folder.exists():
-                    _install(folder, wheels)
+        return made_once(folder, lambda draft: _install(draft, wheels))
     except (OSError, toolchains.ToolchainError):
         logger.warning(
             "XGBoost could not be installed into %s, so the search goes without its cost model. "
@@ -52,4 +42,3 @@ def folder_for_search(cache: Path, wheels: Path | None) -> Path | None:
             REQUIREMENT,
         )
         return None
-    return folder

@@ -3,17 +3,18 @@
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import DirectoryPath, Field, PositiveFloat, PositiveInt, SecretStr
+from pydantic import DirectoryPath, Field, PositiveFloat, PositiveInt
 
-from tunehub._settings import Settings
+from tunehub_apply.threads import default_threads
 from tunehub_core.devices import DeviceName
+from tunehub_core.engines import BOARD_ENGINE, ENGINES
 from tunehub_core.errors import InputError
+from tunehub_core.runtime.settings import Settings
 from tunehub_core.targets import DeviceKind, parse_target
-from tunehub_core.trials import DEFAULT_ENGINE, Engine
+from tunehub_core.trials import Engine
 
 
 class WorkerSettings(Settings):
-    worker_token: SecretStr | None = None
     kind: DeviceKind | None = None
     engine: Engine | None = None
     index: int = Field(0, ge=0)
@@ -39,6 +40,10 @@ class WorkerSettings(Settings):
         """The address of the board that the worker measures on, if it has one."""
         return self.ssh or self.rpc or self.tracker
 
+    @property
+    def timing_threads(self) -> int:
+        return self.threads or default_threads()
+
     @classmethod
     def load(cls, **options: Any) -> Self:
         settings = super().load(**options)
@@ -57,8 +62,8 @@ class WorkerSettings(Settings):
             raise InputError(
                 "--tracker needs --key, the key under which the boards have joined it."
             )
-        if self.engine not in (None, DEFAULT_ENGINE):
-            raise InputError(f"Only {DEFAULT_ENGINE} measures on a board. Leave out --engine.")
+        if self.engine and not ENGINES[self.engine].on_boards:
+            raise InputError(f"Only {BOARD_ENGINE} measures on a board. Leave out --engine.")
         kind = parse_target(self.target).device_kind if self.target else self.kind or "cpu"
         if self.kind not in (None, kind):
             raise InputError(f"--target is for {kind}, and --kind says {self.kind}. Leave one out.")
@@ -67,4 +72,4 @@ class WorkerSettings(Settings):
                 f"--ssh reaches only a board's CPU. For {kind}, start TVM's RPC server on the "
                 "board, and give --rpc HOST:PORT."
             )
-        self.kind, self.engine = kind, DEFAULT_ENGINE
+        self.kind, self.engine = kind, self.engine or BOARD_ENGINE

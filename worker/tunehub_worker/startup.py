@@ -5,6 +5,7 @@ import os
 import shutil
 from pathlib import Path
 
+from tunehub_apply.threads import usable_cores
 from tunehub_core.targets import DeviceKind
 from tunehub_core.trials import DEFAULT_ENGINE
 from tunehub_engines import busy_gpu
@@ -46,10 +47,10 @@ def open_engine(
                 name or DEFAULT_ENGINE, kind, settings.cache_dir, cuda, settings.wheels
             )
     variables = {
-        "TVM_NUM_THREADS": str(hardware.timing_threads(settings)),
+        "TVM_NUM_THREADS": str(settings.timing_threads),
         busy_gpu.WAIT_VARIABLE: str(int(settings.wait_for_gpu)),
     }
-    if hardware.usable_cores() != os.cpu_count():
+    if usable_cores() != os.cpu_count():
         variables["TVM_BIND_THREADS"] = "0"  # or TVM pins its threads to cores that are not ours
     with watchdog.suspended():
         linker = opening.linker(settings) if settings.board else None
@@ -59,7 +60,7 @@ def open_engine(
 def find_runner(engine: Engine, kind: DeviceKind, settings: WorkerSettings) -> Runner:
     if settings.board:
         return opening.find_runner(engine, kind, settings)
-    found = engine.call(PATIENT_SECONDS, RunnerCalls.describe, hardware.timing_threads(settings))
+    found = engine.call(PATIENT_SECONDS, RunnerCalls.describe, settings.timing_threads)
     return Runner(engine, hardware.device_of(kind, found, settings.device_name), found)
 
 

@@ -179,17 +179,21 @@ def _folder(files: list[Path], cache: Path) -> Path:
 
 
 @contextlib.contextmanager
-def _installing(toolchain: Toolchain) -> Iterator[None]:
-    folder = toolchain.folder
+def writing_to_cache(what: str) -> Iterator[None]:
     try:
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        with filelock.FileLock(f"{folder}.lock"):
-            yield
+        yield
     except OSError as error:
         raise ToolchainError(
-            f"Cannot install TVM into {folder}: {error.strerror}. "
+            f"Cannot {what}: {error.strerror}. "
             "Set TUNEHUB_CACHE_DIR to a folder that you can write to."
         ) from None
+
+
+@contextlib.contextmanager
+def _installing(toolchain: Toolchain) -> Iterator[None]:
+    folder = toolchain.folder
+    with writing_to_cache(f"install TVM into {folder}"), filelock.FileLock(f"{folder}.lock"):
+        yield
 
 
 def _install(toolchain: Toolchain, download_anew: bool = False) -> None:

@@ -16,8 +16,6 @@ from typing import Any
 
 from redis import Redis, RedisError
 
-from tunehub._http import Connection
-from tunehub._logging import log_context
 from tunehub_core.errors import TuneHubError
 from tunehub_core.rounds import (
     HEARTBEAT_SECONDS,
@@ -32,6 +30,8 @@ from tunehub_core.rounds import (
     TaskRound,
     queue_name,
 )
+from tunehub_core.runtime.connection import Connection
+from tunehub_core.runtime.log_lines import log_context
 from tunehub_worker.link import Link
 from tunehub_worker.processes.children import ChildError, Crashed, Refused
 from tunehub_worker.processes.searcher import Searcher

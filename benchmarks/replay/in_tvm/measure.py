@@ -36,7 +36,7 @@ def _seconds(program: Any, buffers: dict[tuple[int, int], Any]) -> float:
 
 
 def main(operator: Any, key: Any, target: str, configs: list[Any]) -> None:
-    preparation.prepare(managed=True)
+    preparation.prepare()
     with tempfile.TemporaryDirectory() as folder:
         builds = [(operator, key, c, target, {}, f"{folder}/{n}.so") for n, c in enumerate(configs)]
         with multiprocessing.get_context("fork").Pool() as pool:

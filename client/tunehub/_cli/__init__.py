@@ -2,42 +2,49 @@
 
 import signal
 import sys
+from collections.abc import Callable
 from importlib.metadata import version
-from inspect import signature
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from tunehub._cli import doctor, fetch, fleet, inspect, jobs, logs, run, services, tune, upkeep
+from tunehub._cli import (
+    doctor,
+    fetch,
+    fleet,
+    inspect,
+    jobs,
+    logs,
+    publish,
+    run,
+    services,
+    tune,
+    upkeep,
+)
 from tunehub._cli.console import stderr
-from tunehub._embedded import ChildGaveUp
-from tunehub._errors import RequestError
-from tunehub._settings import is_path, local_path
-from tunehub_core.errors import InputError, TuneHubError
+from tunehub._cli.groups import flattened
+from tunehub._private_server.server import ChildGaveUp
+from tunehub_core.errors import InputError, RequestError, TuneHubError
 
 _BAD_REQUESTS = {400, 413, 422}
 
+
+def _with_commands(parent: typer.Typer, *commands: Callable[..., None]) -> typer.Typer:
+    for command in commands:
+        parent.command()(flattened(command))
+    return parent
+
+
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 # What follows the command's first word is the command's own.
-app.command(context_settings={"allow_interspersed_args": False})(run.run)
-for command in (
-    tune.tune,
-    inspect.inspect,
-    services.serve,
-    services.worker,
-    jobs.jobs,
-    jobs.status,
-    jobs.wait,
-    jobs.cancel,
-    fleet.devices,
-    fleet.workers,
-    doctor.doctor,
-    fetch.fetch,
-    services.backup,
-):
-    app.command()(command)
-app.add_typer(logs.app, name="log")
-app.add_typer(upkeep.app, name="remove")
+app.command(context_settings={"allow_interspersed_args": False})(flattened(run.run))
+_with_commands(app, tune.tune, inspect.inspect, services.serve, services.worker)
+_with_commands(app, jobs.jobs, jobs.status, jobs.wait, jobs.cancel, fleet.devices, fleet.workers)
+_with_commands(app, doctor.doctor, fetch.fetch, services.backup)
+_log = typer.Typer(name="log", no_args_is_help=True, help="Shared logs.")
+app.add_typer(_with_commands(_log, publish.publish, upkeep.withdraw, logs.pull, logs.push))
+_remove = typer.Typer(name="remove", no_args_is_help=True, help="Remove a device, or jobs.")
+app.add_typer(_with_commands(_remove, upkeep.device, upkeep.jobs))
 
 
 def _print_version(wanted: bool) -> None:
@@ -56,28 +63,10 @@ def _options(
     """Paste TVM's fallback warnings, get a log that makes them go away."""
 
 
-def _local_paths(_context: object, _parameter: object, given: Any) -> Any:
-    if isinstance(given, list | tuple):
-        return [local_path(path) for path in given]
-    return given and local_path(given)
-
-
-def _expand_home(command: Any) -> None:
-    """In every path of the command and its subcommands. A shell leaves `--data-dir=~/x` alone."""
-    declared = signature(command.callback).parameters if command.callback else {}
-    for parameter in command.params:
-        if parameter.name in declared and is_path(declared[parameter.name].annotation):
-            parameter.callback = _local_paths
-    for subcommand in getattr(command, "commands", {}).values():
-        _expand_home(subcommand)
-
-
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    command = typer.main.get_command(app)
-    _expand_home(command)
     try:
-        command(prog_name="tunehub")
+        typer.main.get_command(app)(prog_name="tunehub")
     except TuneHubError as error:
         if not isinstance(error, ChildGaveUp):
             stderr.print(f"Error: {error}", style="red")

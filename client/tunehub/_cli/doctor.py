@@ -2,40 +2,27 @@
 
 import typer
 
-from tunehub import _logging
 from tunehub._cli import options
 from tunehub._cli.console import print_json, stdout
+from tunehub_core.runtime import log_lines
 from tunehub_core.targets import parse_target
 
 
 def doctor(
+    machine: options.Machine,
     target: options.Target = None,
     engine: options.Engine = None,
-    python: options.Python = None,
-    ssh: options.Ssh = None,
-    rpc: options.Rpc = None,
-    tracker: options.Tracker = None,
-    key: options.Key = None,
-    cc: options.Cc = None,
     json: options.Json = False,
 ) -> None:
     """Build a conv2d and a dense for a target, and run them. Exits with 1 unless both work."""
     from tunehub_worker.diagnosis import diagnose
     from tunehub_worker.settings import WorkerSettings
 
-    chosen = {
-        "engine": engine,
-        "python": python,
-        "ssh": ssh,
-        "rpc": rpc,
-        "tracker": tracker,
-        "key": key,
-        "cc": cc,
-    }
+    chosen = {"engine": engine, **vars(machine)}
     settings = WorkerSettings.load(**chosen)
     if settings.board:
         settings = WorkerSettings.load(**chosen, target=target)
-    _logging.configure(settings.log_format, embedded=True)
+    log_lines.configure(settings.log_format, embedded=True)
     found = diagnose(parse_target(target) if target is not None else None, settings)
     if json:
         print_json(found)

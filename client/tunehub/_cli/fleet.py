@@ -4,11 +4,9 @@ from tunehub._cli import options
 from tunehub._cli.console import print_json, print_table, stdout, table
 
 
-def devices(
-    server: options.Server = None, data_dir: options.DataDir = None, json: options.Json = False
-) -> None:
+def devices(store: options.Store, json: options.Json = False) -> None:
     """List every device that the store knows, with a worker now or not."""
-    with options.connect(server, data_dir) as client:
+    with store.connect() as client:
         found = client.devices()
     listing = table("Device", "Model", "Target", "Workers>", "Records>")
     for device in found:
@@ -23,11 +21,9 @@ def devices(
         stdout.print("There are no devices yet. One is added when its first worker joins.")
 
 
-def workers(
-    server: options.Server = None, data_dir: options.DataDir = None, json: options.Json = False
-) -> None:
+def workers(store: options.Store, json: options.Json = False) -> None:
     """List the workers, and those that were lost within the last hour."""
-    with options.connect(server, data_dir) as client:
+    with store.connect() as client:
         found = client.workers()
     listing = table("Worker", "Device", "Engines", "State", "Job", "Operator", "Trials/min>")
     for w in found:

@@ -48,6 +48,7 @@ def _listing(found: list[JobSummary]) -> Table:
 
 
 def jobs(
+    store: options.Store,
     name: Annotated[
         str | None, typer.Option(help="A part of the job's name, its model's or an operator's.")
     ] = None,
@@ -55,13 +56,11 @@ def jobs(
     device: options.Device = None,
     engine: Annotated[str | None, typer.Option(help="autotvm or metaschedule.")] = None,
     limit: Annotated[int, typer.Option(min=1, max=10**9, help="How many to list.")] = 20,
-    server: options.Server = None,
-    data_dir: options.DataDir = None,
     json: options.Json = False,
 ) -> None:
     """List jobs, the newest first."""
     only = {"name": name, "state": state, "device": device, "engine": engine}
-    with options.connect(server, data_dir) as client:
+    with store.connect() as client:
         found = list(islice(client.jobs(**only), limit))
     if json:
         print_json({"items": found})
@@ -73,14 +72,9 @@ def jobs(
         stdout.print("There are no jobs yet. Start one with `tunehub tune`.")
 
 
-def status(
-    job_id: JobId,
-    server: options.Server = None,
-    data_dir: options.DataDir = None,
-    json: options.Json = False,
-) -> None:
+def status(job_id: JobId, store: options.Store, json: options.Json = False) -> None:
     """Show a job. Exits with 1 if it has ended with workloads unresolved."""
-    with options.connect(server, data_dir) as client:
+    with store.connect() as client:
         job = client.job(job_id)
     _show(job, json)
     if job.finished and job.state != "succeeded":
@@ -89,15 +83,14 @@ def status(
 
 def wait(
     job_id: JobId,
+    store: options.Store,
     timeout: Annotated[
         float | None, typer.Option(min=0, metavar="SECONDS", help="By default, for ever.")
     ] = None,
-    server: options.Server = None,
-    data_dir: options.DataDir = None,
     json: options.Json = False,
 ) -> None:
     """Follow a job to its end, and exit with 1 unless it succeeds. Ctrl-C leaves it running."""
-    with options.connect(server, data_dir) as client, report.progress() as show:
+    with store.connect() as client, report.progress() as show:
         try:
             job = client.wait(job_id, timeout=timeout, on_progress=show)
         except TimeoutError as error:
@@ -107,12 +100,7 @@ def wait(
         raise typer.Exit(1)
 
 
-def cancel(
-    job_id: JobId,
-    server: options.Server = None,
-    data_dir: options.DataDir = None,
-    json: options.Json = False,
-) -> None:
+def cancel(job_id: JobId, store: options.Store, json: options.Json = False) -> None:
     """Stop a job. What was measured is kept."""
-    with options.connect(server, data_dir) as client:
+    with store.connect() as client:
         _show(client.cancel(job_id), json)

@@ -1,4 +1,4 @@
-"""`tunehub log`."""
+"""`tunehub log pull` and `push`."""
 
 import contextlib
 import sys
@@ -8,22 +8,19 @@ from typing import Annotated
 
 import typer
 
-from tunehub import _embedded, _files
-from tunehub._cli import options, publish, upkeep
+from tunehub import _files
+from tunehub._builds.source import say_what_waits
+from tunehub._cli import options
 from tunehub._cli.console import print_json, stderr, stdout
 from tunehub._cli.usage import TOPHUB_NOTE
 from tunehub._client import Client, _path, opened_log
-from tunehub._local_imports import check_here, import_status
-from tunehub._settings import Settings
-from tunehub._shared_log import say_what_is_unchecked
+from tunehub._private_server.imports import check_here
+from tunehub_apply.records import say_what_is_unchecked
 from tunehub_core.engines import engine_named
 from tunehub_core.errors import InputError, TuneHubError
 from tunehub_core.log_reading import ImportReport, SkippedLines
+from tunehub_core.runtime.settings import Settings
 from tunehub_core.trials import DEFAULT_ENGINE
-
-app = typer.Typer(no_args_is_help=True, help="Shared logs.")
-app.command()(publish.publish)
-app.command()(upkeep.withdraw)
 
 _LINES_SHOWN = 10
 
@@ -37,18 +34,20 @@ def _only_device(client: Client) -> str:
     return names[0]
 
 
-def _device_log(settings: Settings, client: Client, device: str, only: Mapping[str, object]) -> str:
-    if not only["unchecked"]:
+def _device_log(
+    settings: Settings, client: Client, device: str, only: Mapping[str, object], unchecked: bool
+) -> str:
+    if not unchecked:
         check_here(settings, client, device, has_unchecked=False)
-    query = {"origin": True, **only}
+        say_what_waits(client, device)
+    query = {"origin": True, "unchecked": unchecked or None, **only}
     log = client._connection.request("GET", _path("logs", device), query=query).text
-    status = import_status(client, device)
-    say_what_is_unchecked(log, 0 if only["unchecked"] else status.held + status.waiting)
+    say_what_is_unchecked(log)
     return log
 
 
-@app.command()
 def pull(
+    store: options.Store,
     device: options.Device = None,
     job: Annotated[str | None, typer.Option(help="Fetch this job's log, not a device's.")] = None,
     output: Annotated[
@@ -67,8 +66,6 @@ def pull(
         bool,
         typer.Option("--unchecked", help="Add the imported records that no worker has passed."),
     ] = False,
-    server: options.Server = None,
-    data_dir: options.DataDir = None,
     json: options.Json = False,
 ) -> None:
     """Download the best record of every workload on a device."""
@@ -76,8 +73,7 @@ def pull(
         raise InputError("Give --job or --device, not both.")
     asked = engine_named(DEFAULT_ENGINE if engine is None else engine)
     only = {"target": target, "tvm_version": tvm_version}
-    settings = Settings.load(server=server, data_dir=data_dir)
-    with _embedded.connect(settings) as client:
+    with store.connect() as client:
         device = None if job else device or _only_device(client)
         found = client.job(job) if job else None
         descriptor = engine_named(found.engine) if found else asked
@@ -96,7 +92,7 @@ def pull(
             if output:
                 _files.check_writable(output)
             log = (
-                _device_log(settings, client, device, {**only, "unchecked": unchecked or None})
+                _device_log(store.settings, client, device, only, unchecked)
                 if device
                 else client.job_log(job or "", all_trials=False, **only)
             )
@@ -153,24 +149,21 @@ def _print_import(report: ImportReport) -> None:
         )
 
 
-@app.command()
 def push(
     file: Annotated[str, typer.Argument(help="An AutoTVM log, or - for standard input.")],
+    store: options.Store,
     device: Annotated[
         str | None, typer.Option(help="Where the records with no -model were measured.")
     ] = None,
-    server: options.Server = None,
-    data_dir: options.DataDir = None,
     json: options.Json = False,
 ) -> None:
     """Import an AutoTVM log. Exits with 1 if records lack a device, and 2 if none is imported."""
     log = contextlib.nullcontext(sys.stdin.buffer) if file == "-" else opened_log(file)
-    settings = Settings.load(server=server, data_dir=data_dir)
-    with _embedded.connect(settings) as client, log as stream:
+    with store.connect() as client, log as stream:
         report = client._import_log(stream, device, _say_why_it_waits)
         for name in report.devices:
-            check_here(settings, client, name, has_unchecked=False)
-        statuses = [import_status(client, name) for name in report.devices]
+            check_here(store.settings, client, name, has_unchecked=False)
+        statuses = [client._import_status(name) for name in report.devices]
     report.refused = [record for status in statuses for record in status.refused]
     report.held = sum(status.waiting for status in statuses)
     if json:

@@ -2,34 +2,19 @@
 
 import contextlib
 from collections import Counter
-from collections.abc import Iterator
 from typing import Annotated
 
 import typer
-from pydantic import SecretStr
 
-from tunehub import _embedded
 from tunehub._cli import options
 from tunehub._cli.console import print_json, stdout
-from tunehub._client import TIMEOUT_SECONDS, Client, _path
-from tunehub._http import Connection
-from tunehub._settings import Settings
+from tunehub._client import TIMEOUT_SECONDS, _path
+from tunehub._private_server.stack import connect
 from tunehub_core.errors import InputError, TuneHubError
 from tunehub_core.messages import Page
 from tunehub_core.publishing import Receipt, VerifiedTask
-
-
-class _Settings(Settings):
-    worker_token: SecretStr | None = None
-
-
-def _verified_tasks(client: Client, device: str) -> Iterator[VerifiedTask]:
-    path, before = _path("devices", device, "verified"), None
-    while True:
-        page = client._connection.fetch(Page[VerifiedTask], "GET", path, query={"before": before})
-        yield from page.items
-        if not (before := page.next):
-            return
+from tunehub_core.runtime.connection import Connection
+from tunehub_core.runtime.settings import Settings
 
 
 def publish(
@@ -42,15 +27,16 @@ def publish(
     json: options.Json = False,
 ) -> None:
     """Send this machine's verified records to a server. It needs the workers' token."""
-    settings = _Settings.load(server=server, data_dir=data_dir)
+    settings = Settings.load(server=server, data_dir=data_dir)
     if not settings.server:
         raise InputError("Name the server to publish to, with --server or TUNEHUB_SERVER.")
     team = Connection(settings.server, settings.secret("worker_token"), TIMEOUT_SECONDS)
     counts, refusals = Counter[str](), []
-    own = _embedded.connect(settings.model_copy(update={"server": source}))
+    own = connect(settings.model_copy(update={"server": source}))
     with contextlib.closing(team), own as client:
         for name in [device] if device else [known.name for known in client.devices()]:
-            for verified in _verified_tasks(client, name):
+            path = _path("devices", name, "verified")
+            for verified in client._connection.items(Page[VerifiedTask], path):
                 body = verified.model_dump_json().encode()
                 receipt = team.fetch(Receipt, "POST", "/v1/work/verified", body=body)
                 counts[receipt.outcome] += 1

@@ -10,6 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from tunehub._cli.console import print_table, stderr, stdout, table
+from tunehub._client import Client
 from tunehub_core.input_shapes import spell_all
 from tunehub_core.messages import RESOLVED, Job, KernelTime, Model, ModelCheck, Workload
 from tunehub_core.operators import Kernel
@@ -84,6 +85,18 @@ def progress() -> Iterator[Callable[[Job], None]]:
             last = (news, time.monotonic())
 
     yield log
+
+
+def follow(client: Client, job: Job, keep_running: Callable[[], None]) -> Job:
+    if job.finished:
+        return job
+    try:
+        with progress() as show:
+            return client._wait(job.id, None, show, keep_running)
+    except KeyboardInterrupt:
+        same = "the same command, without --again," if job.again else "the same command"
+        stderr.print(f"Cancelled. What was measured is kept, and {same} goes on from there.")
+        return client.cancel(job.id)
 
 
 def _against_onnxruntime(check: ModelCheck) -> str:

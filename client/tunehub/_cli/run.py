@@ -1,20 +1,20 @@
 """`tunehub run`."""
 
 import contextlib
-import inspect
 import os
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from tunehub import _files, _hooked
-from tunehub._cli import local, report, tune
+from tunehub import _files
+from tunehub._builds import hooked
+from tunehub._builds.source import LogSource
+from tunehub._cli import options, report
 from tunehub._cli.console import print_json, stderr
-from tunehub._client import Client, job_request
-from tunehub._settings import Settings
-from tunehub._shared_log import SharedLog, shared_log
+from tunehub._client import Client
+from tunehub_apply.records import SharedLog, shared_log
 from tunehub_core.build_output import read_build_output
 from tunehub_core.engines import engine_named
 from tunehub_core.errors import InputError, TuneHubError
@@ -38,35 +38,35 @@ def _say(message: str, style: str | None = None) -> None:
 class _Build:
     """One run of the command, and the logs that it was given."""
 
-    def __init__(self, command: list[str], settings: Settings, options: dict[str, Any]) -> None:
-        self._settings = settings
-        self._device: str | None = options["device"]
-        self._target = None if options["target"] is None else parse_target(options["target"])
-        self.threads: int | None = options["threads"]
+    def __init__(self, command: list[str], tuning: options.Tuning) -> None:
+        self._settings, self._device = tuning.store.settings, tuning.device
+        self._target = None if tuning.target is None else parse_target(tuning.target)
+        self.threads = tuning.threads
         self.logs: dict[str, SharedLog] = {}
-        self.outcome = _hooked.run(command, self._log_for)
+        self.outcome = hooked.run(command, self._log_for)
         # TVM names an operator again in its new layout, and for each of its templates.
         findings = map(NamedWorkload.of, read_build_output(self.outcome.fallbacks).findings)
         self.fallbacks = {workload.label: workload.reason for workload in findings}
-        to_tune = self.outcome.workloads if options["again"] else self.outcome.fallbacks
+        to_tune = self.outcome.workloads if tuning.again else self.outcome.fallbacks
         reading = read_build_output(to_tune, self._target)
         self.workloads = [NamedWorkload.of(finding) for finding in reading.findings]
 
     def _log_for(self, printed: str, threads: int) -> str:
         self.threads = self.threads or threads
         try:
-            target = self._target or parse_target(printed)
+            target = str(self._target or parse_target(printed))
         except InputError as error:
             _say(f"There is no shared log for '{printed}'. {error}", "yellow")
             return ""
-        if str(target) not in self.logs:
+        if target not in self.logs:
+            source, cache = LogSource(self._settings), self._settings.cache_dir
             try:
-                log = shared_log(self._settings, target, self._device, self.threads)
+                log = shared_log(source, cache, target, self._device, self.threads)
             except TuneHubError as error:
                 _say(f"This build goes without the shared log. {error}", "yellow")
                 log = SharedLog(self._device, None, Path())
-            self.logs[str(target)] = log
-        return self.logs[str(target)].text or ""
+            self.logs[target] = log
+        return self.logs[target].text or ""
 
     @property
     def used(self) -> dict[str, SharedLog]:
@@ -98,21 +98,13 @@ class _Build:
         return self.outcome.built and not (self.outcome.fallbacks or self.lacks_a_log)
 
 
-def _tune(build: _Build, settings: Settings, options: dict[str, Any]) -> Job | None:
+def _tune(build: _Build, tuning: options.Tuning) -> Job | None:
     """The command's status is what counts, so a failure is only reported."""
-    same = ("target", "device", "trials", "engine", "name", "priority", "again")
     try:
-        request = job_request(
-            named_workloads=build.workloads,
-            threads=build.threads,
-            time_limit=options["time"],
-            **{name: options[name] for name in same},
-        )
-        own, threads = local.own_options(options), options["threads"]
-        with tune.submitted(settings, request, own, threads, Client._submit) as submission:
-            client, job, keep_running = submission
-            if not options["detach"]:
-                job = tune.follow(client, job, keep_running)
+        request = tuning.request(build.threads, named_workloads=build.workloads)
+        with tuning.submitted(request, Client._submit) as (client, job, keep_running):
+            if not tuning.detach:
+                job = report.follow(client, job, keep_running)
     except TuneHubError as error:
         _say(f"Nothing was tuned. {error}", "red")
         return None
@@ -137,7 +129,7 @@ def _write(build: _Build, output: Path) -> bool:
     # A build that had no records gets an empty log, so that an earlier one does not pass for it.
     logs = {target: log.text or "" for target, log in build.used.items()} or {"": ""}
     for target, text in logs.items():
-        path = output if len(logs) == 1 else tune.named_for(output, target)
+        path = output if len(logs) == 1 else _files.named_for(output, target)
         _files.write_log(path, text)
         _say(f"Wrote {path}." if text else f"Wrote {path}, which is empty: the build had no log.")
     return True
@@ -147,41 +139,40 @@ def run(
     command: Annotated[
         list[str], typer.Argument(metavar="COMMAND", help="After --, such as: python build.py")
     ],
+    tuning: options.Tuning,
     check: Annotated[
         bool, typer.Option("--check", help="Tune nothing. Exit with 1 unless the build is tuned.")
     ] = False,
     output: Annotated[
         Path | None, typer.Option("-o", "--output", help="Also write the log that was used here.")
     ] = None,
-    **options: Any,
+    json: options.Json = False,
 ) -> None:
     """Run a build with the shared log, tune what falls back, and run it again."""
-    settings = Settings.load(server=options["server"], data_dir=options["data_dir"])
-    tune.check_options(settings, local.own_options(options), options["detach"])
-    if options["engine"] and not engine_named(options["engine"]).uses_keys:
+    if tuning.engine and not engine_named(tuning.engine).joins_builds:
         raise InputError(
             "A build does not name its workloads to that engine. Send the model instead: "
-            f"`tunehub tune model.onnx --engine {options['engine']}`."
+            f"`tunehub tune model.onnx --engine {tuning.engine}`."
         )
     if output:
         _files.check_writable(output)
 
     start = _place_in_input()
-    build, job = _Build(command, settings, options), None
+    build, job = _Build(command, tuning), None
     build.describe()
     outcome = build.outcome
-    tunable = None in build.fallbacks.values() or (options["again"] and outcome.workloads)
+    tunable = None in build.fallbacks.values() or (tuning.again and outcome.workloads)
     if tunable and not (check or outcome.status or outcome.interrupted):
         if output:
-            tune.check_output(output, build.logs)  # The build may have written there.
-        job = _tune(build, settings, options)
+            _files.check_output(output, build.logs)  # The build may have written there.
+        job = _tune(build, tuning)
     if job and job.state == "cancelled":
         raise typer.Exit(_CANCELLED)
-    if job and job.resolved and not options["detach"]:
+    if job and job.resolved and not tuning.detach:
         _say("Running the command again.")
         if start is not None:
             os.lseek(0, start, os.SEEK_SET)
-        build = _Build(command, settings, options)
+        build = _Build(command, tuning)
         build.describe(after_tuning=True)
 
     status = build.outcome.status or int(check and not build.passes)
@@ -192,17 +183,7 @@ def run(
         _say("The check fails, as the shared log could not be had.", "red")
     if output and not _write(build, output):
         status = status or 1
-    if options["json"]:
+    if json:
         logs = {target: log.copy for target, log in build.used.items()}
         print_json({"status": status, "logs": logs, "fallbacks": [*build.fallbacks], "job": job})
     raise typer.Exit(status)
-
-
-def _with_the_options_of_tune() -> inspect.Signature:
-    *own, _ = inspect.signature(run).parameters.values()
-    taken = {"inputs", "shapes", *(parameter.name for parameter in own)}
-    others = inspect.signature(tune.tune).parameters.values()
-    return inspect.Signature([*own, *(other for other in others if other.name not in taken)])
-
-
-vars(run)["__signature__"] = _with_the_options_of_tune()

@@ -6,23 +6,13 @@ from typing import Annotated
 
 import typer
 
-from tunehub import _logging
 from tunehub._cli import options
 from tunehub._cli.console import stderr
-from tunehub._private_server import end_after_last_command
-from tunehub._settings import ServerSettings, Settings
+from tunehub._private_server.server import end_after_last_command
 from tunehub_core.errors import InputError
+from tunehub_core.runtime import log_lines
+from tunehub_core.runtime.settings import Settings
 from tunehub_engines.lifetime import die_with_parent
-
-Parent = Annotated[int | None, typer.Option("--embedded-in", hidden=True)]
-
-
-def _prepare(settings: Settings, parent: int | None) -> None:
-    _logging.configure(settings.log_format, embedded=parent is not None)
-    if parent is not None:
-        # Not SIGTERM, which drains: nobody is left to take what the work in hand would give.
-        signal.signal(signal.SIGINT, signal.default_int_handler)
-        die_with_parent(parent, signal.SIGINT)
 
 
 def serve(
@@ -40,7 +30,7 @@ def serve(
 ) -> None:
     """Run the server. It prints its address on stdout."""
     from tunehub_server import serving
-    from tunehub_server.http.gate import Access
+    from tunehub_server.settings import ServerSettings
 
     if redis and "@" in redis:
         raise InputError(
@@ -48,27 +38,15 @@ def serve(
             "Put this address into TUNEHUB_REDIS, and leave out --redis."
         )
     settings = ServerSettings.load(host=host, port=port, data_dir=data_dir, redis=redis)
-    _logging.configure(settings.log_format, embedded=private)
+    log_lines.configure(settings.log_format, embedded=private)
     if private:
         signal.signal(signal.SIGINT, signal.default_int_handler)
         end_after_last_command(settings.data_dir)
-    chosen = serving.Options(
-        host=settings.host,
-        port=settings.port,
-        data_dir=settings.data_dir,
-        access=Access(
-            settings.secret("token"), settings.secret("worker_token"), settings.open_reading
-        ),
-        redis_url=settings.secret("redis"),
-        worker_redis_url=settings.secret("worker_redis"),
-        lease_seconds=settings.lease_seconds,
-        transient=private,
-        resume=resume,
-    )
-    serving.serve(chosen, lambda address: print(f"TuneHub is listening on {address}", flush=True))
+    serving.serve(settings, private, resume)
 
 
 def worker(
+    machine: options.Machine,
     server: Annotated[str | None, typer.Option(help="The server's address.")] = None,
     kind: Annotated[
         str | None, typer.Option(help="cpu, cuda, rocm or opencl. By default, the best here.")
@@ -79,42 +57,28 @@ def worker(
     engine: Annotated[
         str | None, typer.Option(help="Serve only autotvm, or only metaschedule. By default, both.")
     ] = None,
-    python: options.Python = None,
     threads: Annotated[
         int | None,
         typer.Option(help="Threads that a CPU kernel is timed with. By default, as TVM chooses."),
     ] = None,
-    ssh: options.Ssh = None,
-    rpc: options.Rpc = None,
-    tracker: options.Tracker = None,
-    key: options.Key = None,
-    cc: options.Cc = None,
     target: Annotated[
         str | None, typer.Option(help="A board's GPU, or its cores. By default, its fastest cores.")
     ] = None,
-    parent: Parent = None,
+    parent: Annotated[int | None, typer.Option("--embedded-in", hidden=True)] = None,
 ) -> None:
     """Measure on one device for a server. SIGTERM lets the trials in hand finish."""
     from tunehub_worker.settings import WorkerSettings
     from tunehub_worker.worker import run_worker
 
-    settings = WorkerSettings.load(
-        server=server,
-        kind=kind,
-        index=index,
-        engine=engine,
-        python=python,
-        threads=threads,
-        ssh=ssh,
-        rpc=rpc,
-        tracker=tracker,
-        key=key,
-        cc=cc,
-        target=target,
-    )
+    device = {"kind": kind, "index": index, "threads": threads, "target": target}
+    settings = WorkerSettings.load(server=server, engine=engine, **device, **vars(machine))
     if not settings.server:
         raise InputError("A worker needs a server. Give --server URL, or set TUNEHUB_SERVER.")
-    _prepare(settings, parent)
+    log_lines.configure(settings.log_format, embedded=parent is not None)
+    if parent is not None:
+        # Not SIGTERM, which drains: nobody is left to take what the work in hand would give.
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        die_with_parent(parent, signal.SIGINT)
     run_worker(settings, private=parent is not None)
 
 

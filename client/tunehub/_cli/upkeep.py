@@ -12,8 +12,6 @@ from tunehub._cli.console import print_json, stderr, stdout
 from tunehub_core.errors import InputError, TuneHubError
 from tunehub_core.upkeep import Removal
 
-app = typer.Typer(no_args_is_help=True, help="Remove a device, or jobs.")
-
 Yes = Annotated[bool, typer.Option("-y", "--yes", help="Do not ask.")]
 
 
@@ -31,34 +29,30 @@ def _confirmed(remove: Callable[..., Removal], yes: bool, json: bool) -> None:
     print_json(removal) if json else stdout.print(f"Gone: {removal.summary}")
 
 
-@app.command()
 def device(
     name: Annotated[str, typer.Argument(help="As `tunehub devices` lists it.")],
+    store: options.Store,
     yes: Yes = False,
-    server: options.Server = None,
-    data_dir: options.DataDir = None,
     json: options.Json = False,
 ) -> None:
     """Remove a device with its records and trials. Its jobs keep their logs."""
-    with options.connect(server, data_dir) as client:
+    with store.connect() as client:
         _confirmed(partial(client.remove_device, name), yes, json)
 
 
-@app.command()
 def jobs(
+    store: options.Store,
     job: Annotated[str | None, typer.Argument(metavar="[JOB]", help="The job's id.")] = None,
     older_than: Annotated[
         float | None, typer.Option(min=0, metavar="DAYS", help="All that ended so long ago.")
     ] = None,
     yes: Yes = False,
-    server: options.Server = None,
-    data_dir: options.DataDir = None,
     json: options.Json = False,
 ) -> None:
     """Remove jobs that have ended. The shared logs stay as they are."""
     if (job is None) == (older_than is None):
         raise InputError("Give either a job's id or --older-than DAYS.")
-    with options.connect(server, data_dir) as client:
+    with store.connect() as client:
         if older_than is None:
             _confirmed(partial(client.remove_job, job or ""), yes, json)
         else:
@@ -67,6 +61,7 @@ def jobs(
 
 def withdraw(
     operator: Annotated[str, typer.Argument(help="As a job shows it: dense:128x768,768x768.")],
+    store: options.Store,
     device: Annotated[str | None, typer.Option(help="Whose shared log has the record.")] = None,
     job: Annotated[str | None, typer.Option(help="Or the job whose log has it.")] = None,
     target: Annotated[str | None, typer.Option(help="Only that for this target.")] = None,
@@ -76,8 +71,6 @@ def withdraw(
     ] = None,
     reason: Annotated[str | None, typer.Option(help="Shown in the jobs that have it.")] = None,
     yes: Yes = False,
-    server: options.Server = None,
-    data_dir: options.DataDir = None,
     json: options.Json = False,
 ) -> None:
     """Take an operator's record out of the shared log and of every job's log, for good."""
@@ -85,5 +78,5 @@ def withdraw(
         raise InputError("Give either --device or --job.")
     which: dict[str, Any] = {"device": device, "job": job, "target": target, "engine": engine}
     which |= {"record_ids": record or (), "reason": reason}
-    with options.connect(server, data_dir) as client:
+    with store.connect() as client:
         _confirmed(partial(client.withdraw, operator, **which), yes, json)

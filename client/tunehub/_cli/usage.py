@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from tunehub._cli.console import stdout
+from tunehub_apply.relay import recipe
 from tunehub_core.engines import engine_named
 from tunehub_core.messages import Job
 from tunehub_core.targets import parse_target
@@ -16,30 +17,15 @@ _ROCM_NOTE = (
     "fixes to TVM's code for ROCm, which `run` adds, and can give wrong results without them."
 )
 
-_VNNI_LINES = [
-    "if tvm.target.codegen.llvm_version_major() >= 22:  # it takes VNNI's factors only as bytes",
-    "    call, cast = tvm.tir.call_llvm_pure_intrin, lambda a: tvm.tir.reinterpret('int8x64', a)",
-    "    tvm.tir.call_llvm_pure_intrin = lambda kind, name, *a: call(",
-    "        kind, name, *([*a[:-2], *map(cast, a[-2:])] if 'vpdpbusd.512' in name else a))",
-]
-
 
 def _with_log(job: Job, path: Path, target: str, rewritten: Path | None) -> list[str]:
-    lines, config = [], ""
-    if model := job.model:
-        file = str(rewritten or model.name)
-        lines = [
-            "import onnx, tvm, tvm.relay",
-            *(_VNNI_LINES if "vnni_bytes" in model.build_settings else []),
-            f"mod, params = tvm.relay.frontend.from_onnx(onnx.load({file!r}), {model.inputs!r})",
-        ]
-        if "disable_cse" in model.build_settings:
-            config = ", config={'tir.disable_cse_tir': True}"
-    history = f"tvm.autotvm.apply_history_best({str(path)!r})"
+    if not (model := job.model):
+        return recipe.lines(str(path), target, [])
+    file = str(rewritten or model.name)
     return [
-        *lines,
-        f"with {history}, tvm.transform.PassContext(opt_level=3{config}):",
-        f"    lib = tvm.relay.build(mod, target={target!r}, params=params)",
+        "import onnx, tvm, tvm.relay",
+        f"mod, params = tvm.relay.frontend.from_onnx(onnx.load({file!r}), {model.inputs!r})",
+        *recipe.lines(str(path), target, model.build_settings),
     ]
 
 

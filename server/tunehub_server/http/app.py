@@ -54,9 +54,7 @@ def _openapi(app: FastAPI) -> dict[str, Any]:
     return spec
 
 
-def create_app(
-    scheduler: Scheduler, metrics: Metrics, access: Access, worker_redis_url: str
-) -> FastAPI:
+def create_app(scheduler: Scheduler, metrics: Metrics, access: Access) -> FastAPI:
     app = FastAPI(
         title="TuneHub",
         version=version("tunehub"),
@@ -65,8 +63,7 @@ def create_app(
         responses=problems.documented(401, 422, 507),
         generate_unique_id_function=lambda route: route.name,
     )
-    app.state.scheduler, app.state.worker_redis_url = scheduler, worker_redis_url
-    app.state.metrics, app.state.access = metrics, access
+    app.state.scheduler, app.state.metrics, app.state.access = scheduler, metrics, access
     for module in (jobs, rewritten, logs, fleet, upkeep, work, publishing, dashboard, static):
         app.include_router(module.router)
     problems.install(app)

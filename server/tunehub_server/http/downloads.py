@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable
 
 from fastapi import Response
 
-from tunehub_core.autotvm_log import count_unchecked
+from tunehub_apply.records import count_unchecked
 from tunehub_server.exports.by_engine import Output
 
 ZIP = "application/zip"

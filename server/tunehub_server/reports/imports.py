@@ -16,7 +16,7 @@ def import_status(db: Db, device: str, fleet: Fleet) -> ImportStatus:
         )
         for row in imports.refused(db, devices.named(db, device).name, _REFUSALS_LISTED)
     ]
-    builders, counts = fleet.autotvm_devices().values(), unbuilt.held_by_target(db, device)
+    builders, counts = fleet.import_checkers().values(), unbuilt.held_by_target(db, device)
     in_hand = sum(
         count
         for target, count in counts.items()

@@ -7,6 +7,7 @@ from collections import Counter, deque
 from dataclasses import dataclass, field, replace
 
 from tunehub_core.devices import Device
+from tunehub_core.engines import IMPORT_ENGINE
 from tunehub_core.rounds import Heartbeat, Hello, queue_name
 from tunehub_server.errors import NotFound
 
@@ -81,12 +82,12 @@ class Fleet:
     def live_by_device(self) -> Counter[str]:
         return Counter(w.hello.device.name for w in self.workers() if self.is_live(w))
 
-    def autotvm_devices(self) -> dict[str, Device]:
+    def import_checkers(self) -> dict[str, Device]:
         """The device of each queue on which a worker can build imported records now."""
         return {
-            queue_name("autotvm", version, worker.hello.device.name): worker.hello.device
+            queue_name(IMPORT_ENGINE, version, worker.hello.device.name): worker.hello.device
             for worker in self._well()
-            if (version := worker.hello.engines.get("autotvm"))
+            if (version := worker.hello.engines.get(IMPORT_ENGINE))
         }
 
     def waiting_reason(self, queue: str | None) -> str | None:

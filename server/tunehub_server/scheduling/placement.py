@@ -6,6 +6,7 @@ from collections import Counter
 from tunehub_core.build_output import default_key
 from tunehub_core.device_choice import distance, thread_gap
 from tunehub_core.devices import board_options, is_for_a_board
+from tunehub_core.engines import engine_named
 from tunehub_core.errors import InputError
 from tunehub_core.operators import Kernel, TemplateCall
 from tunehub_core.operators.backends import fits, why_unfit
@@ -162,7 +163,7 @@ def waiting_reason(job: JobRow, asked: str | None, places: list[Place]) -> str:
     known = "".join(f" {reason}." for reason in sorted({r for r in reasons if r})[:3])
     kind = target.device_kind if target else None
     command = f"tunehub worker --server URL{f' --kind {kind}' if kind else ''}"
-    if target and is_for_a_board(target) and job.engine == DEFAULT_ENGINE:
+    if target and is_for_a_board(target) and engine_named(job.engine).on_boards:
         command = f"tunehub worker --server URL {board_options(target)}"
     if job.engine != DEFAULT_ENGINE:
         need, command = f"{need} with {job.engine}", f"{command} --engine {job.engine}"

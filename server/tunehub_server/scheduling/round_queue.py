@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import threading
 from functools import cache, partial
 
 from redis import Redis, RedisError, ResponseError
@@ -10,6 +11,7 @@ from rq.serializers import JSONSerializer
 
 from tunehub_core.errors import InputError, TuneHubError
 from tunehub_core.rounds import ROUND_FUNCTION
+from tunehub_server.scheduling.embedded_redis import EmbeddedRedis
 from tunehub_server.store.rounds import RoundRow
 
 logger = logging.getLogger(__name__)
@@ -23,7 +25,29 @@ _TOO_OLD = (
 
 
 class RoundQueue:
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str | None, url_for_workers: str | None) -> None:
+        """With no `url` it runs a Redis of its own, once it is opened."""
+        self._url, self._url_for_workers = url, url_for_workers
+        self._own: EmbeddedRedis | None = None
+        self._opening, self._is_open = threading.Lock(), False
+        self.error: str | None = None
+        """Why Redis could not be used when it was last tried."""
+        self.refusal: TuneHubError | None = None
+        """Set once Redis has proved too old, which no waiting mends."""
+
+    def open(self) -> str:
+        """Connect, unless that is done. Gives the address that workers use."""
+        with self._opening:
+            if not self._url:
+                self._own = EmbeddedRedis()
+                self._url = self._own.url
+            if not self._is_open:
+                self._connect(self._url)
+        if self.refusal:
+            raise self.refusal
+        return self._url_for_workers or self._url
+
+    def _connect(self, url: str) -> None:
         try:
             self._redis = Redis.from_url(
                 url, socket_timeout=_TIMEOUT_SECONDS, socket_connect_timeout=_TIMEOUT_SECONDS
@@ -34,14 +58,9 @@ class RoundQueue:
                 "The Redis address is not valid. Write it as redis://HOST:PORT/0."
             ) from None
         self._queue = cache(partial(Queue, connection=self._redis, serializer=JSONSerializer))
-        self.error: str | None = None
-        """Why Redis could not be used when it was last tried."""
-        self.refusal: TuneHubError | None = None
-        """Set once Redis has proved too old, which no waiting mends."""
+        self._is_open = True
         with contextlib.suppress(RedisError):  # it may come up later
             self._probe()
-        if self.refusal:
-            raise self.refusal
 
     def _probe(self) -> None:
         """LMOVE came with BLMOVE. On a list that does not exist, it is as cheap as a ping."""
@@ -56,6 +75,8 @@ class RoundQueue:
 
     def ensure(self, rounds: list[RoundRow]) -> None:
         """See that each round is queued. A duplicate is harmless: one claim wins."""
+        if not self._is_open:
+            return  # No worker has come yet.
         try:
             self._probe()
             names = {round_.queue for round_ in rounds}
@@ -70,5 +91,12 @@ class RoundQueue:
         else:
             self.error = None
 
+    def keep_alive(self) -> None:
+        if self._own:
+            self._own.keep_alive()
+
     def close(self) -> None:
-        self._redis.close()
+        if self._is_open:
+            self._redis.close()
+        if self._own:
+            self._own.close()

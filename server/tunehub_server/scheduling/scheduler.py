@@ -229,7 +229,7 @@ class Scheduler:
                 raise InputError(f"A {round_.kind} round takes a result of its own kind.")
             handler.move_on(db, round_, planner)
             if handler is self._imports:
-                return round_, self._imports.create(db, self.fleet.autotvm_devices())
+                return round_, self._imports.create(db, self.fleet.import_checkers())
             return round_, planner.create_rounds()
 
         async with self._failing_its_round(round_id):
@@ -250,7 +250,7 @@ class Scheduler:
                 self._release(db, lost, _WORKERS_LOST)
             self._reviews.check_time_limits(db, planner)
             self._reviews.step(db, planner)
-            to_build = self._imports.create(db, self.fleet.autotvm_devices())
+            to_build = self._imports.create(db, self.fleet.import_checkers())
         self._enqueue(to_build)
         due = time.time() - _REQUEUE_SECONDS
         self.queue.ensure([r for r in open_rounds if not r.worker and r.created_at < due])

@@ -12,7 +12,7 @@ from tunehub_engines.protocol import Board, BuiltRecord, EngineCalls, Json, Prog
 class Calls(EngineCalls):
     def __init__(self, setup: Setup) -> None:
         self._setup = setup
-        preparation.prepare(managed=setup.addons is not None)
+        preparation.prepare()
         if setup.kind != "cpu":
             gpu.enable(setup.kind, Path(setup.addons) if setup.addons else None)
 

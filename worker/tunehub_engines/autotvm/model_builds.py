@@ -8,11 +8,11 @@ import json
 from typing import Any, Protocol
 
 import tvm
-from tvm import autotvm, relay
 from tvm.contrib import graph_executor
 
+from tunehub_apply.relay import llvm_fixes, recipe
 from tunehub_engines import linking, reference
-from tunehub_engines.autotvm import llvm_faults, templates
+from tunehub_engines.autotvm import templates
 from tunehub_engines.autotvm.kernel_times import KernelTimer, calls_of
 from tunehub_engines.protocol import Json
 
@@ -31,7 +31,7 @@ class _Watch(templates.Watch):
             return self._old_ctx.query(target, workload)
         return super().query(target, workload)
 
-    def pass_context(self, settings: Json) -> Any:
+    def build(self, module: Any, target: Any, settings: Json) -> Any:
         def lowered(function: Any, *_: Any) -> Any:
             if self.used[self._seen :]:
                 self.workload_of[str(function.attrs["global_symbol"])] = self.used[-1][0]
@@ -46,7 +46,7 @@ class _Watch(templates.Watch):
         instrument = tvm.instrument.pass_instrument(type("", (), {"run_before_pass": before_pass}))
         note = tvm.tir.transform.prim_func_pass(lowered, opt_level=0)
         config = {"tir.add_lower_pass": [(3, note)], **settings}
-        return tvm.transform.PassContext(opt_level=3, config=config, instruments=[instrument()])
+        return recipe.build(module, target, None, config, [instrument()])
 
 
 class Running(Protocol):
@@ -73,14 +73,13 @@ class _RunningHere:
 class Build:
     def __init__(self, module: Any, target: str, log: str, path: str) -> None:
         tvm_target = tvm.target.Target(target)
-        records = [autotvm.record.decode(line) for line in log.splitlines()]
 
         def build(settings: Json) -> Any:
-            history = autotvm.apply_history_best(records) if records else contextlib.nullcontext()
-            with history, _Watch(tvm_target) as self.watch, self.watch.pass_context(settings):
-                return relay.build(module, tvm_target)
+            history = recipe.history_of(log) if log else contextlib.nullcontext()
+            with history, _Watch(tvm_target) as self.watch:
+                return self.watch.build(module, tvm_target, settings)
 
-        self._factory = llvm_faults.built(build)
+        self._factory = llvm_fixes.built(build)
         linking.export(self._factory.get_lib(), path)
         self._path = path
         self._graph = json.loads(self._factory.get_graph_json())

@@ -10,8 +10,9 @@ import numpy as np
 import tvm
 from tvm import relay
 
+from tunehub_apply.relay import llvm_fixes
 from tunehub_engines import comparison, model_race, onnx_files, onnx_runtime, reference
-from tunehub_engines.autotvm import llvm_faults, onnx_import
+from tunehub_engines.autotvm import onnx_import
 from tunehub_engines.autotvm.board_builds import BoardBuild
 from tunehub_engines.autotvm.model_builds import Build
 from tunehub_engines.protocol import Board, Json, Setup
@@ -75,7 +76,7 @@ def extract(setup: Setup, path: str, shapes: Json, target: str, board: Board | N
         share = sum(seconds.values()) / (sum(call["seconds"] for call in calls) or 1)
         found["notes"] += _template_note(module, seconds, share)
     extracted = [{"key": workload, "seconds": spent} for workload, spent in seconds.items()]
-    return {**found, "extracted": extracted, "build_settings": sorted(llvm_faults.needed)}
+    return {**found, "extracted": extracted, "build_settings": sorted(llvm_fixes.needed)}
 
 
 def check(
@@ -105,7 +106,7 @@ def check(
         "untuned_warnings": len({workload for workload, _ in untuned.watch.used}),
         "layout_changes": tuned.layout_changes,
         "untuned_layout_changes": untuned.layout_changes,
-        "build_settings": sorted(llvm_faults.needed),
+        "build_settings": sorted(llvm_fixes.needed),
         **comparison.outputs(results[0], results[1], tolerance),
         **model_race.race(setup, *timers),
         "calls": [build.kernels(device, inputs) for build in (untuned, tuned)],

@@ -10,8 +10,9 @@ from tvm import relay
 from tvm.relay.frontend import common
 from tvm.relay.frontend import onnx as frontend
 
+from tunehub_apply.relay import llvm_fixes
 from tunehub_engines import onnx_files
-from tunehub_engines.autotvm import llvm_faults, onnx_floats, onnx_rewriting, saturation
+from tunehub_engines.autotvm import onnx_floats, onnx_rewriting, saturation
 from tunehub_engines.onnx_graph import Graph, Node
 from tunehub_engines.protocol import Json, Refusal
 
@@ -105,7 +106,7 @@ def _int8_obstacle(target: Any, graph: Graph, node: Node) -> str | None:
         return "On x86 without AVX-512 VNNI, TVM's fast int8 kernels saturate."
     if onnx_floats.fails_to_import(graph, node):
         return "On x86, TVM cannot import these with a zero point for each channel."
-    if llvm_faults.vnni_aborts() and node.op_type.endswith("Integer"):
+    if llvm_fixes.vnni_aborts() and node.op_type.endswith("Integer"):
         return (
             "With LLVM 22, TVM aborts on its int8 kernels for this CPU. If your TVM has an older "
             "LLVM, give it as --python to keep int8."

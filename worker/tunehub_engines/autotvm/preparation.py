@@ -10,7 +10,7 @@ import sys
 import tvm
 from tvm import te
 
-from tunehub_engines.autotvm import llvm_faults
+from tunehub_apply.relay import llvm_fixes
 
 # Every child that builds or checks would import these for itself.
 _IMPORTED_LATE = ("numpy.random", "tvm.contrib.tvmjs")
@@ -24,13 +24,12 @@ def _remember_build_options() -> None:
         vars(compiler)["libinfo"] = lambda: options
 
 
-def prepare(managed: bool) -> None:
+def prepare() -> None:
     _remember_build_options()
     for name in _IMPORTED_LATE:
         with contextlib.suppress(ImportError):
             importlib.import_module(name)
-    if managed:
-        llvm_faults.mend_vnni()
+    llvm_fixes.install()
     # The first build sets up LLVM. Nothing is run, so no thread pool is there to break a fork.
     source = te.placeholder((16,))
     copy = te.compute(source.shape, lambda n: source[n])

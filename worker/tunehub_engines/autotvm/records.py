@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 import tvm
-from tvm import autotvm, relay, te
+from tvm import te
 
+from tunehub_apply.relay import llvm_fixes, recipe
 from tunehub_engines import linking, programs, reference
-from tunehub_engines.autotvm import candidates, functions, llvm_faults, templates
+from tunehub_engines.autotvm import candidates, functions, templates
 from tunehub_engines.programs import Example
 from tunehub_engines.protocol import Json, Program, Refusal, Step, Tensor
 from tunehub_engines.runners.checks import RESHAPE
@@ -41,7 +42,7 @@ def _read_graph(graph: Json) -> tuple[list[Tensor], list[Step]]:
 
 def _build_for_folding(module: Any, target: Any, _host: Any = None) -> Any:
     """Relay compiles a kernel to pack the weight, and runs it once. It need not be fast."""
-    with tvm.transform.PassContext(config={**candidates.UNCHECKED, **llvm_faults.NO_CSE}):
+    with tvm.transform.PassContext(config={**candidates.UNCHECKED, **recipe.NO_CSE}):
         return tvm.build(module, target=tvm.target.Target({**target.export(), "opt-level": 1}))
 
 
@@ -57,8 +58,7 @@ def _build_through_relay(
         values = reference.random_inputs(operator)["weight"]
         params["weight"] = values.reshape(weight.type_annotation.concrete_shape)
     tvm.register_func("relay.backend.build", _build_for_folding, override=True)
-    with tvm.transform.PassContext(opt_level=3, config=settings):
-        built = relay.build(module, target, params=params)
+    built = recipe.build(module, target, params, settings)
     linking.export(built.get_lib(), path)
     program = programs.of_steps(path, *_read_graph(json.loads(built.get_graph_json())))
     program["constants"] = constants = f"{path}.npz"
@@ -79,7 +79,7 @@ def _example(operator: Json, target: Any, fused: bool) -> Example:
     # All that is known of it is the template's own formula, which checks the schedule alone.
     with target:
         _, arguments = templates.instantiate(operator["key"])
-    with tvm.transform.PassContext(config=llvm_faults.NO_CSE):
+    with tvm.transform.PassContext(config=recipe.NO_CSE):
         plain = tvm.build(te.create_schedule(arguments[-1].op), arguments, target="llvm")
     *signature, output = templates.signature(arguments)
     random, result = np.random.default_rng(0), tvm.nd.empty(*output)
@@ -88,32 +88,32 @@ def _example(operator: Json, target: Any, fused: bool) -> Example:
     return Example.from_formula(inputs, [result.numpy()])
 
 
-def _record(key: Json, config: Json, target: str) -> Any:
-    """As TVM reads it from a line of a log."""
+def _log_of(key: Json, config: Json, target: str) -> str:
     line = {
         "input": [target, key[0], key[1:], {}],
         "config": {"index": -1, "code_hash": None, "entity": config},
         "result": [[1], 0, 0, 0],
         "version": 0.2,
     }
-    return autotvm.record.decode(json.dumps(line))
+    return json.dumps(line)
 
 
 def build(operator: Json, key: Json, config: Json, target: str, fused: bool, path: str) -> Program:
     """Build with a log of this one record, or with none. Refuses if TVM does not take it."""
-    tvm_target, entry = tvm.target.Target(target), key and _record(key, config, target)
-    history = autotvm.apply_history_best([entry]) if entry else contextlib.nullcontext()
+    tvm_target = tvm.target.Target(target)
+    context = recipe.history_of(_log_of(key, config, target)) if key else contextlib.nullcontext()
 
     def build_with(settings: Json) -> Program:
         if programs.has_reference(operator):
             return _build_through_relay(operator, tvm_target, fused, path, settings)
         return _build_template(operator, tvm_target, path, settings)
 
-    with history, templates.Watch() as watch:
+    with context as history, templates.Watch() as watch:
         # A record is shared, so it must build with no setting. The untuned baseline need not.
-        program = build_with({}) if entry else llvm_faults.built(build_with)
-    if entry:
-        ignored = [workload[0] for workload, config in watch.used if config is not entry[0].config]
+        program = build_with({}) if key else llvm_fixes.built(build_with)
+    if history:
+        record, _ = next(iter(history.best_by_targetkey.values()))
+        ignored = [workload[0] for workload, config in watch.used if config is not record.config]
         if ignored or not watch.used:
             raise Refusal(f"TVM did not pick the record, and fell back for {set(ignored) or 'it'}")
     program["example"] = programs.shared_example(

@@ -4,13 +4,11 @@ import hashlib
 import logging
 import os
 import subprocess
-import tempfile
 from pathlib import Path
 
-import filelock
-
 import tunehub_engines
-from tunehub_core.trials import DEFAULT_ENGINE
+from tunehub_core.engines import BOARD_ENGINE
+from tunehub_engines.once import made_once
 from tunehub_worker import toolchains
 from tunehub_worker.settings import WorkerSettings
 from tunehub_worker.toolchains import ToolchainError
@@ -39,40 +37,27 @@ _INCLUDES = (
 
 def _compile(zig: Path, tvm: Path, machine: str, agent: Path) -> None:
     logger.info("Compiling the agent for %s boards (once)", machine)
-    with tempfile.TemporaryDirectory(dir=agent.parent) as folder:
-        draft = Path(folder, "agent")
-        includes = [*(f"-I{tvm / name}" for name in _INCLUDES), f"-idirafter{_OWN_HEADERS}"]
-        options = ["-target", _ZIG_TARGETS[machine], *_FLAGS, *includes, "-o", str(draft)]
-        caches = dict.fromkeys(["ZIG_GLOBAL_CACHE_DIR", "ZIG_LOCAL_CACHE_DIR"], folder)
-        done = subprocess.run(
-            [zig, "c++", *options, _SOURCE], env=os.environ | caches, capture_output=True, text=True
-        )
-        if done.returncode:
-            raise ToolchainError(f"The agent for {machine} did not compile: {done.stderr[-2000:]}")
-        draft.replace(agent)
+    includes = [*(f"-I{tvm / name}" for name in _INCLUDES), f"-idirafter{_OWN_HEADERS}"]
+    options = ["-target", _ZIG_TARGETS[machine], *_FLAGS, *includes, "-o", str(agent)]
+    caches = dict.fromkeys(["ZIG_GLOBAL_CACHE_DIR", "ZIG_LOCAL_CACHE_DIR"], str(agent.parent))
+    done = subprocess.run(
+        [zig, "c++", *options, _SOURCE], env=os.environ | caches, capture_output=True, text=True
+    )
+    if done.returncode:
+        raise ToolchainError(f"The agent for {machine} did not compile: {done.stderr[-2000:]}")
 
 
 def built(machine: str, settings: WorkerSettings) -> Path:
     """Its file, whose name changes with all that it is made of."""
     zig = toolchains.cross_compiler(settings.cache_dir, settings.wheels)
-    chain = toolchains.managed(DEFAULT_ENGINE, "cpu", settings.cache_dir, wheels=settings.wheels)
+    chain = toolchains.managed(BOARD_ENGINE, "cpu", settings.cache_dir, wheels=settings.wheels)
     tvm = chain.find("tvm")
     assert tvm and chain.addons
     recipe = repr([_FLAGS, _ZIG_TARGETS[machine], chain.folder.name]).encode()
     parts = recipe + _SOURCE.read_bytes() + toolchains.CROSS_COMPILER.read_bytes()
     agent = chain.addons / f"agent-{machine}-{hashlib.sha256(parts).hexdigest()[:16]}"
-    if not agent.exists():
-        try:
-            agent.parent.mkdir(exist_ok=True)
-            with filelock.FileLock(f"{agent}.lock"):
-                if not agent.exists():
-                    _compile(zig, tvm, machine, agent)
-        except OSError as error:
-            raise ToolchainError(
-                f"Cannot write {agent}: {error.strerror}. "
-                "Set TUNEHUB_CACHE_DIR to a folder that you can write to."
-            ) from None
-    return agent
+    with toolchains.writing_to_cache(f"write {agent}"):
+        return made_once(agent, lambda draft: _compile(zig, tvm, machine, draft))
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Concatenate
 
+import tunehub_apply
 import tunehub_engines
 from tunehub_core.layers import parse_layer
 from tunehub_core.trials import Template
@@ -55,7 +56,7 @@ class Engine:
             {"engine": name, "kind": kind, "index": index, "addons": addons, "linker": linker}
         )
         main = Path(tunehub_engines.__file__).with_name("__main__.py")
-        self.command = [str(toolchain.python), str(main), setup]
+        self.command = [str(toolchain.python), str(main), setup, *tunehub_apply.__path__]
         self.environment = toolchain.environment() | variables
         self._server: Child | None = None
         self._started_at = time.time()

@@ -4,6 +4,7 @@ import itertools
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from tunehub_apply.threads import usable_cores
 from tunehub_core.rounds import Task
 from tunehub_worker import hardware
 from tunehub_worker.link import Link
@@ -32,7 +33,7 @@ class Context:
 
     @property
     def builders(self) -> int:
-        return self.settings.builders or hardware.usable_cores()
+        return self.settings.builders or usable_cores()
 
     def fork(self) -> Child:
         """A child of the engine that ends with the round, if not before."""

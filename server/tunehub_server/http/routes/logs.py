@@ -117,7 +117,7 @@ async def get_target_log(
 
     def choose() -> list[str]:
         # A private server's worker is whichever some command needs at the moment.
-        working = [] if scheduler.transient else scheduler.fleet.autotvm_devices().values()
+        working = [] if scheduler.transient else scheduler.fleet.import_checkers().values()
         live = {device.name for device in working}
         with scheduler.database.read() as db:
             return choose_devices(db, parse_target(target), threads, live, scheduler.transient)

@@ -6,7 +6,7 @@ The frequent ones are `async`, as handing each to a thread would cost more than 
 from collections.abc import Iterator
 from typing import Annotated
 
-from fastapi import APIRouter, Path, Request, Response
+from fastapi import APIRouter, Path, Response
 from fastapi.responses import StreamingResponse
 
 from tunehub_core import rounds
@@ -83,12 +83,11 @@ def get_round_model(scheduler: TheScheduler, round_id: str) -> StreamingResponse
 
 
 @router.post("/workers")
-def register_worker(
-    scheduler: TheScheduler, request: Request, hello: rounds.Hello
-) -> rounds.Welcome:
+def register_worker(scheduler: TheScheduler, hello: rounds.Hello) -> rounds.Welcome:
     """Join with a device, and learn the queue's address."""
+    redis_url = scheduler.queue.open()
     scheduler.register(hello)
-    return rounds.Welcome(redis_url=request.app.state.worker_redis_url)
+    return rounds.Welcome(redis_url=redis_url)
 
 
 @router.delete("/workers/{worker}", status_code=204)

@@ -10,9 +10,10 @@ from pathlib import Path
 
 import tvm
 
+from tunehub_apply.relay import rocm_fixes
 from tunehub_engines.protocol import MissingTools
 
-from . import cuda, opencl, rocm, rocm_fixes
+from . import cuda, opencl, rocm
 
 __all__ = ["MissingTools", "enable"]
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import fcntl
 import hashlib
 import os
 import shutil
@@ -19,6 +18,7 @@ from typing import Any
 
 import tvm
 
+from tunehub_engines.once import made_once
 from tunehub_engines.protocol import MissingTools
 
 TVM = Path(tvm.__file__).parent
@@ -61,9 +61,7 @@ class Addon:
 
     def load(self, cache: Path) -> None:
         """Load the library from `cache`, after compiling it if it is not there."""
-        library = cache / f"{self.kind}-{self._key()}.so"
-        if not library.exists():
-            self._compile_once(library)
+        library = made_once(cache / f"{self.kind}-{self._key()}.so", self._compile)
         try:
             # Global, so that `drivers` finds the same OpenCL calls as the add-on does.
             ctypes.CDLL(str(library), ctypes.RTLD_GLOBAL)
@@ -82,25 +80,16 @@ class Addon:
             digest.update(repr([flag for flag in flags if flag[:2] not in ("-I", "-L")]).encode())
         return digest.hexdigest()[:16]
 
-    def _compile_once(self, library: Path) -> None:
+    def _compile(self, library: Path) -> None:
         if not shutil.which("g++"):
             raise MissingTools(
                 f"g++ is needed, once, to compile the {self.kind} add-on for TVM. "
                 "Install it: apt-get install g++"
             )
-        library.parent.mkdir(parents=True, exist_ok=True)
-        # The lock only saves a second process the work; the rename is what keeps readers safe.
-        with library.with_suffix(".lock").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            if library.exists():
-                return
-            print(f"Compiling the {self.kind} add-on for TVM, once...", file=sys.stderr, flush=True)
-            with tempfile.TemporaryDirectory(dir=library.parent) as scratch:
-                self._compile(Path(scratch)).replace(library)
+        print(f"Compiling the {self.kind} add-on for TVM, once...", file=sys.stderr, flush=True)
 
-    def _compile(self, folder: Path) -> Path:
         def compile_source(source: Path) -> str:
-            output = str(folder / f"{source.stem}.o")
+            output = str(library.with_name(f"{source.stem}.o"))
             self._run_compiler(
                 *_COMPILE_FLAGS, *self.sources[source], "-c", str(source), "-o", output
             )
@@ -108,9 +97,7 @@ class Addon:
 
         with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
             objects = list(pool.map(compile_source, self.sources))
-        library = folder / "addon.so"
         self._run_compiler(*objects, *_LINK_FLAGS, *self.link_flags, "-o", str(library))
-        return library
 
     def _run_compiler(self, *arguments: str) -> None:
         result = subprocess.run(["g++", *arguments], capture_output=True, text=True)

@@ -15,10 +15,11 @@ from typing import Any
 
 import tvm
 
+from tunehub_apply.relay import rocm_fixes
 from tunehub_engines import drivers
 from tunehub_engines.protocol import MissingTools
 
-from . import addon, rocm_fixes
+from . import addon
 
 _LLVM = addon.SITE_PACKAGES / "llvm"
 _SOURCES = ("rocm_device_api.cc", "rocm_module.cc")

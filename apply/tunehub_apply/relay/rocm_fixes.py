@@ -1,7 +1,4 @@
-"""Mends TVM 0.19's code for ROCm, so that a user's build has the kernels that a worker verified.
-
-The worker's engine has a link to this file, so it imports nothing of TuneHub.
-"""
+"""Mends TVM 0.19's code for ROCm, so that a user's build has the kernels that a worker verified."""
 
 from __future__ import annotations
 

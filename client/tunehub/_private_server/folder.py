@@ -1,6 +1,7 @@
 """Where the commands on one private store find each other, their server and their workers.
 
-Each of those holds a lock on a file here. The system frees it however its holder ends.
+Each of those holds a lock on a file here. The system frees it however its holder ends. These are
+not filelock's, as they have content, are looked at without being taken, and pass to children.
 """
 
 import contextlib

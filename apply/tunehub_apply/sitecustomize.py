@@ -10,7 +10,7 @@ import sys
 if __name__ == "sitecustomize":
     _folder = os.path.dirname(__file__)  # noqa: PTH120
     if sys.version_info >= (3, 8):  # noqa: UP036
-        importlib.import_module("_tunehub_hook.finder").start(_folder)
+        importlib.import_module("_tunehub_hook.hook").start(_folder)
 
     # Python runs only the first module of this name, so the user's own is ours to run.
     sys.path[:] = [entry for entry in sys.path if entry != _folder]

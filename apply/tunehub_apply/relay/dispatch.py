@@ -10,6 +10,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Tuple
 
+from . import recipe
+
 Workload = Tuple[Any, ...]
 """As TVM names it: the template, and then its arguments."""
 
@@ -19,10 +21,6 @@ _VENDOR = re.compile(r"_(?:cudnn|cublas|cblas|mkldnn|mkl|dnnl|miopen|rocblas)[._
 def operator_of(workload: Workload) -> Workload:
     """What the templates that compete for one operator share: tensors, strides and the like."""
     return tuple(argument for argument in workload[1:] if isinstance(argument, tuple)) or workload
-
-
-def history_of(autotvm: Any, log: str) -> Any:
-    return autotvm.task.ApplyHistoryBest([autotvm.record.decode(line) for line in log.splitlines()])
 
 
 def give_way(tophub: Any, history: Any) -> None:
@@ -120,9 +118,7 @@ class Seen:
 @contextlib.contextmanager
 def applied(autotvm: Any, target: Any, log: str) -> Iterator[Seen]:
     """Apply the log over TopHub."""
-    from . import rocm_fixes  # It imports TVM.
-
-    seen, history = Seen(), history_of(autotvm, log)
+    seen, history = Seen(), recipe.history_of(log)
 
     def note_build(asked: Any) -> None:
         seen.built |= asked.kind.name == target.kind.name
@@ -140,5 +136,5 @@ def applied(autotvm: Any, target: Any, log: str) -> Iterator[Seen]:
     alone = isinstance(autotvm.DispatchContext.current, autotvm.FallbackContext)
     tophub = autotvm.tophub.context(target) if alone else contextlib.nullcontext()
     give_way(tophub, history)
-    with rocm_fixes.install(), watch_builds(autotvm, note_build), tophub, history:
+    with recipe.install_fixes(), watch_builds(autotvm, note_build), tophub, history:
         yield seen

@@ -1,4 +1,4 @@
-"""Embedded mode: the same server and workers, as private processes that commands share."""
+"""The private server with its workers, for as long as a command needs them."""
 
 import contextlib
 import os
@@ -11,11 +11,10 @@ from pathlib import Path
 from typing import IO
 
 from tunehub._client import TIMEOUT_SECONDS, Client
-from tunehub._private_folder import lock, open_private, read, write
-from tunehub._private_server import POLL_SECONDS, STOP_SECONDS, PrivateServer
-from tunehub._private_server import ChildGaveUp as ChildGaveUp
-from tunehub._settings import Settings
+from tunehub._private_server.folder import lock, open_private, read, write
+from tunehub._private_server.server import POLL_SECONDS, STOP_SECONDS, ChildGaveUp, PrivateServer
 from tunehub_core.identity import digest
+from tunehub_core.runtime.settings import Settings
 
 # The variables that can change which device a worker finds, or what it calls it.
 _DEVICE_VARIABLES = ("TUNEHUB_", "TVM_", "CUDA_", "HIP_", "ROCR_", "OCL_", "POCL_")

@@ -1,19 +1,17 @@
 """HTTP to a TuneHub server, with its failures turned into errors that a user can act on."""
 
 import contextlib
-import re
 from collections.abc import Iterator
 from typing import Any, BinaryIO, TypeVar
 
 import httpx
 from pydantic import BaseModel, ValidationError
 
-from tunehub._errors import RequestError, ServerUnavailable
-from tunehub_core.errors import InputError
+from tunehub_apply.server import BAD_ADDRESS, LOOPBACK, authorization
+from tunehub_core.errors import InputError, RequestError, ServerUnavailable
+from tunehub_core.messages import Page
 
 Model = TypeVar("Model", bound=BaseModel)
-
-_LOOPBACK = {"localhost", "127.0.0.1", "::1"}
 
 
 class Connection:
@@ -23,18 +21,13 @@ class Connection:
         except httpx.InvalidURL:
             url = httpx.URL()
         if url.scheme not in ("http", "https") or not url.host:
-            raise InputError("The server's address is not valid. Write it as http://HOST:PORT.")
-        if token and not re.fullmatch(r"[!-~]+", token):
-            raise InputError(
-                "The token holds a space or a character that is not ASCII. Copy it again."
-            )
+            raise InputError(BAD_ADDRESS)
         self.address = str(url.copy_with(username=None, password=None)).rstrip("/")
         self._http = httpx.Client(
             base_url=url,
-            headers={"Authorization": f"Bearer {token}"} if token else {},
+            headers=authorization(token),
             timeout=timeout,
-            # A proxy from the environment cannot reach this machine's loopback.
-            trust_env=url.host not in _LOOPBACK,
+            trust_env=url.host not in LOOPBACK,
             # Loading the system's certificates is most of a command's start-up.
             verify=url.scheme == "https",
         )
@@ -65,6 +58,15 @@ class Connection:
                 f"The answer of {self.address} is not one that this client knows. "
                 "Check the address, or upgrade TuneHub."
             ) from None
+
+    def items(self, page: type[Page[Model]], path: str, **query: Any) -> Iterator[Model]:
+        """Those of a list, which is fetched page by page."""
+        while True:
+            found = self.fetch(page, "GET", path, query=query)
+            yield from found.items
+            if not found.next:
+                return
+            query["before"] = found.next
 
     def download(self, path: str) -> Iterator[bytes]:
         """A body that is too large to hold, piece by piece."""

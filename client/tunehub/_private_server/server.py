@@ -14,9 +14,8 @@ from pathlib import Path
 from typing import Any
 
 from tunehub._client import Client
-from tunehub._errors import RequestError, ServerUnavailable
-from tunehub._private_folder import PrivateFolder, is_held, lock, open_private, read, write
-from tunehub_core.errors import TuneHubError
+from tunehub._private_server.folder import PrivateFolder, is_held, lock, open_private, read, write
+from tunehub_core.errors import RequestError, ServerUnavailable, TuneHubError
 
 POLL_SECONDS = 0.05
 STOP_SECONDS = 10

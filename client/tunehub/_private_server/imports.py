@@ -3,11 +3,12 @@
 import logging
 import time
 
-from tunehub._client import Client, _path
-from tunehub._embedded import ChildGaveUp, embedded
-from tunehub._settings import Settings
+from tunehub._client import Client
+from tunehub._private_server.server import ChildGaveUp
+from tunehub._private_server.stack import embedded
 from tunehub_core.devices import is_for_a_board
-from tunehub_core.log_reading.report import ImportStatus
+from tunehub_core.engines import IMPORT_ENGINE
+from tunehub_core.runtime.settings import Settings
 from tunehub_core.targets import parse_target
 
 logger = logging.getLogger("tunehub")
@@ -15,13 +16,9 @@ logger = logging.getLogger("tunehub")
 _POLL_SECONDS = 0.2
 
 
-def import_status(client: Client, device: str) -> ImportStatus:
-    return client._connection.fetch(ImportStatus, "GET", _path("logs", device, "imports"))
-
-
 def _kind_to_start(client: Client, name: str, has_unchecked: bool) -> str | None:
     """The kind of worker, if one on this machine may be able to check the device's imports."""
-    status = import_status(client, name)
+    status = client._import_status(name)
     if not (status.held or status.waiting or has_unchecked):
         return None
     device = next(device for device in client.devices() if device.name == name)
@@ -42,9 +39,9 @@ def check_here(settings: Settings, client: Client, device: str, has_unchecked: b
         return False
     logger.warning("Checking the records that were imported for %s.", device)
     try:
-        with embedded(settings.data_dir, [["--kind", kind, "--engine", "autotvm"]]) as stack:
+        with embedded(settings.data_dir, [["--kind", kind, "--engine", IMPORT_ENGINE]]) as stack:
             stack.await_workers()
-            while import_status(stack.client, device).held:
+            while stack.client._import_status(device).held:
                 stack.revive()
                 time.sleep(_POLL_SECONDS)
     except ChildGaveUp:  # It has said why. The other records are of use all the same.

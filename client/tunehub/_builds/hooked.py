@@ -15,10 +15,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from tunehub._in_build import hook
+from tunehub_apply import channel
 from tunehub_core.errors import InputError, TuneHubError
 
-_SOURCES = Path(hook.__file__).parent
+_SOURCES = Path(channel.__file__).parent
 _PASSED_ON = ("SIGINT", "SIGQUIT", "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2")
 _POLL_SECONDS = 0.02
 _OTHER_PLACES = ("/tmp", "/var/tmp", "/dev/shm")
@@ -46,7 +46,7 @@ class _Listener(socketserver.UnixStreamServer):
     request_queue_size = socket.SOMAXCONN
 
     def __init__(self, folder: Path, log_for: LogFor) -> None:
-        super().__init__(str(folder / hook.SOCKET), _Handler)
+        super().__init__(str(folder / channel.SOCKET), _Handler)
         self.folder, self.log_for = folder, log_for
         self.notes: dict[str, list[str]] = defaultdict(list)
 
@@ -58,7 +58,7 @@ class _Handler(socketserver.StreamRequestHandler):
         with contextlib.suppress(ConnectionError):
             if (line := self.rfile.readline()).endswith(b"\n"):
                 subject, text, threads = json.loads(line)
-                if subject == hook.LOG:
+                if subject == channel.LOG:
                     self.wfile.write(self.server.log_for(text, threads).encode())
                 else:
                     self.server.notes[subject].append(text)
@@ -67,10 +67,11 @@ class _Handler(socketserver.StreamRequestHandler):
 def _copy_hook(folder: Path) -> None:
     """A copy, as the command must not see the packages that lie beside TuneHub."""
     package = folder / "_tunehub_hook"
-    package.mkdir()
-    (package / "__init__.py").touch()
-    for name in ("finder.py", "hook.py", "dispatch.py", "rocm_fixes.py", "threads.py"):
-        shutil.copy(_SOURCES / name, package)
+    for source in _SOURCES.rglob("*.py"):
+        copy = package / source.relative_to(_SOURCES)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(source, copy)
+    (package / "__init__.py").write_text("")  # or every Python would import all that `apply` needs
     shutil.copy(_SOURCES / "sitecustomize.py", folder)
 
 
@@ -146,5 +147,5 @@ def run(command: list[str], log_for: LogFor) -> Outcome:
         cleanup.callback(listener.shutdown)
         status, interrupted = _run_to_its_end(command, listener.folder)
     notes = listener.notes
-    fallbacks, workloads = "".join(notes[hook.FALLBACK]), "".join(notes[hook.WORKLOAD])
-    return Outcome(status, interrupted, hook.BUILD in notes, fallbacks, workloads)
+    fallbacks, workloads = "".join(notes[channel.FALLBACK]), "".join(notes[channel.WORKLOAD])
+    return Outcome(status, interrupted, channel.BUILD in notes, fallbacks, workloads)

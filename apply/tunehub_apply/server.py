@@ -7,25 +7,27 @@ import hashlib
 import json
 import logging
 import re
-from http.client import HTTPException
-from typing import Any
+from http.client import HTTPException, HTTPMessage
 from urllib.error import HTTPError
 from urllib.parse import quote, urlencode, urlsplit
 from urllib.request import ProxyHandler, Request, build_opener
 
-from .dispatch import Workload, warning
-from .errors import TuneHubError
+from .errors import InputError, RequestError, ServerUnavailable, TuneHubError
 
 logger = logging.getLogger("tunehub")
 
 PATIENCE_SECONDS = 15
 """How long a build waits for a server that does not answer."""
 
-_LOOPBACK = {"localhost", "127.0.0.1", "::1"}
+LOOPBACK = {"localhost", "127.0.0.1", "::1"}
+"""A proxy from the environment cannot reach these."""
+BAD_ADDRESS = "The server's address is not valid. Write it as http://HOST:PORT."
 
 
-class Away(TuneHubError):
-    """No TuneHub server answered, or it failed."""
+def authorization(token: str | None) -> dict[str, str]:
+    if token and not re.fullmatch(r"[!-~]+", token):
+        raise InputError("The token holds a space or a character that is not ASCII. Copy it again.")
+    return {"Authorization": f"Bearer {token}"} if token else {}
 
 
 class Server:
@@ -33,46 +35,42 @@ class Server:
         self.address = (address if "://" in address else f"http://{address}").rstrip("/")
         self._token = token
 
-    def _ask(self, path: str, kind: str, body: bytes | None = None, **headers: str) -> str:
+    def _ask(
+        self, path: str, kind: str, body: bytes | None = None, **headers: str
+    ) -> tuple[HTTPMessage, str]:
         if not re.fullmatch(r"https?://[^@\s]+", self.address):
-            raise TuneHubError("The server's address is not valid. Write it as http://HOST:PORT.")
-        if not re.fullmatch(r"[!-~]*", self._token or ""):
-            raise TuneHubError("The token holds a space or a character that is not ASCII.")
-        # A proxy from the environment cannot reach this machine's loopback.
-        direct = urlsplit(self.address).hostname in _LOOPBACK
+            raise InputError(BAD_ADDRESS)
+        direct = urlsplit(self.address).hostname in LOOPBACK
         request = Request(self.address + path, body, headers)
-        if self._token:
-            request.add_unredirected_header("Authorization", f"Bearer {self._token}")
+        request.unredirected_hdrs.update(authorization(self._token))
         try:
             opener = build_opener(ProxyHandler({} if direct else None))
             with opener.open(request, timeout=PATIENCE_SECONDS) as answer:
                 if answer.headers.get_content_type() == kind:
-                    return str(answer.read().decode())
+                    return answer.headers, answer.read().decode()
                 cause = "it does not answer as a TuneHub server does"
         except HTTPError as error:
             if error.code < 500 and error.headers.get_content_type() == "application/problem+json":
-                raise TuneHubError(json.load(error)["detail"]) from None
+                raise RequestError(error.code, json.load(error)["detail"]) from None
             cause = str(error)
         except (OSError, HTTPException) as error:
             cause = str(error)
-        raise Away(f"Cannot reach the server at {self.address} ({cause}).")
+        raise ServerUnavailable(f"Cannot reach the server at {self.address} ({cause}).")
 
-    def shared_log(self, target: str, device: str | None, threads: int) -> str:
+    def fetch(self, target: str, device: str | None, threads: int) -> tuple[str | None, str]:
         path = f"/v1/logs/{quote(device, safe='')}" if device else "/v1/logs"
         query = {"target": target} if device else {"target": target, "threads": threads}
-        return self._ask(f"{path}?{urlencode(query)}", "text/plain")
+        headers, log = self._ask(f"{path}?{urlencode(query)}", "text/plain")
+        return device or headers["TuneHub-Device"], log
 
-    def submit(
-        self, target: Any, device: str | None, threads: int, fallbacks: list[Workload]
-    ) -> None:
+    def submit(self, warnings: str, device: str | None, threads: int) -> None:
         """The build is done, so a failure is only logged."""
-        text = "".join(warning(target, workload) for workload in fallbacks)
-        body = json.dumps({"build_output": text, "device": device, "threads": threads}).encode()
+        body = json.dumps({"build_output": warnings, "device": device, "threads": threads}).encode()
         # Builds that are repeated share a job, and one that failed is tried again the next day.
         key = hashlib.sha256(body + str(datetime.date.today()).encode()).hexdigest()
         headers = {"Content-Type": "application/json", "Idempotency-Key": key}
         try:
-            job = json.loads(self._ask("/v1/jobs", "application/json", body, **headers))["id"]
+            job = json.loads(self._ask("/v1/jobs", "application/json", body, **headers)[1])["id"]
         except TuneHubError as error:
             logger.warning("What fell back was not submitted to TuneHub. %s", error)
         else:

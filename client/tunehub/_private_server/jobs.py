@@ -1,28 +1,30 @@
-"""Fits a job to the machine that `tunehub tune` runs on, when no server is named."""
+"""Submits a command's job. When no server is named, it is fitted to this machine first."""
 
 import contextlib
 import json
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator
 from importlib.metadata import version
 from pathlib import Path
 
 from tunehub._client import Client
-from tunehub._embedded import Stack, worker_setup
+from tunehub._private_server.stack import Stack, embedded, worker_setup
 from tunehub_core.devices import board_options, is_for_a_board
 from tunehub_core.errors import InputError, TuneHubError
 from tunehub_core.identity import digest
 from tunehub_core.messages import DeviceStatus, Job, JobRequest
+from tunehub_core.runtime.settings import Settings
 from tunehub_core.targets import Target, parse_target
 
 Submit = Callable[[Client, JobRequest], Job]
+Submitted = tuple[Client, Job, Callable[[], None]]
+"""A client, the job, and what to call now and then to keep their service running."""
 
 _BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 _ADDRESSES = ("ssh", "rpc", "tracker")
-_FOR_THE_WORKER = ("python", *_ADDRESSES, "key", "cc")
 
 
-class DeviceNote:
+class _DeviceNote:
     """The device that the worker found last time. Finding it again takes seconds of loading TVM."""
 
     def __init__(self, data_dir: Path, workers: list[list[str]]) -> None:
@@ -52,11 +54,6 @@ def targets_of(request: JobRequest) -> set[str]:
     return {request.target} if request.target else named
 
 
-def own_options(given: Mapping[str, object]) -> list[str]:
-    """Those of a command's options that are for its own worker, as that takes them."""
-    return [f"--{name}={given[name]}" for name in _FOR_THE_WORKER if given[name]]
-
-
 def _has_board(options: list[str]) -> bool:
     return any(
         f"TUNEHUB_{name.upper()}" in os.environ or any(o.startswith(f"--{name}=") for o in options)
@@ -64,7 +61,7 @@ def _has_board(options: list[str]) -> bool:
     )
 
 
-def worker_options(request: JobRequest, own: list[str], threads: int | None) -> list[list[str]]:
+def _worker_options(request: JobRequest, own: list[str], threads: int | None) -> list[list[str]]:
     """A worker for each kind of device that the request names, or else one for the best.
 
     `threads` is what the user asked for. The request's default is this machine's, not a board's.
@@ -112,7 +109,7 @@ def _fitted(request: JobRequest, devices: list[DeviceStatus]) -> JobRequest:
     return request
 
 
-def submit_here(stack: Stack, note: DeviceNote, request: JobRequest, submit: Submit) -> Job:
+def _submit_here(stack: Stack, note: _DeviceNote, request: JobRequest, submit: Submit) -> Job:
     """The job, which has either been answered from the store or has workers to take it."""
     client, noted = stack.client, note.read()
 
@@ -134,3 +131,17 @@ def submit_here(stack: Stack, note: DeviceNote, request: JobRequest, submit: Sub
     if len(devices) == 1:
         note.write(devices[0].name)
     return submit_for(devices)
+
+
+@contextlib.contextmanager
+def submitted(
+    settings: Settings, request: JobRequest, own: list[str], threads: int | None, submit: Submit
+) -> Iterator[Submitted]:
+    if settings.server:
+        with Client(settings.server) as client:
+            yield client, submit(client, request), lambda: None
+        return
+    workers = _worker_options(request, own, threads)
+    with embedded(settings.data_dir, workers) as stack:
+        note = _DeviceNote(settings.data_dir, workers)
+        yield stack.client, _submit_here(stack, note, request, submit), stack.revive

@@ -6,45 +6,24 @@ loads TopHub as it always does, and a log of the user's own comes first.
 
 from __future__ import annotations
 
-import contextlib
-import json
-import socket
 from pathlib import Path
 from typing import Any
 
-from . import dispatch
+from ..channel import BUILD, FALLBACK, LOG, WORKLOAD, Channel
+from . import dispatch, recipe
 from .dispatch import Workload
-from .threads import default_threads
-
-SOCKET = "socket"
-"""In the folder that `tunehub run` makes for one run of the command."""
-
-# What a message is about. Notes go through the socket too, as a full disk must not lose one.
-LOG, BUILD, FALLBACK, WORKLOAD = "log", "build", "fallback", "workload"
 
 
 class Hook:
     def __init__(self, autotvm: Any, folder: Path) -> None:
-        self._autotvm, self._folder = autotvm, folder
+        self._autotvm, self._run = autotvm, Channel(folder)
         self._histories: dict[str, Any] = {}
-        self._noted: set[tuple[str, str]] = set()
-
-    def _send(self, subject: str, text: str) -> str:
-        """Gives the answer of `tunehub run`, or none if this process has outlived that."""
-        ended = contextlib.suppress(FileNotFoundError, ConnectionError)
-        with socket.socket(socket.AF_UNIX) as channel, ended:
-            channel.settimeout(None)
-            channel.connect(str(self._folder / SOCKET))
-            channel.sendall(f"{json.dumps([subject, text, default_threads()])}\n".encode())
-            with channel.makefile() as answer:
-                return answer.read()
-        return ""
 
     def _history(self, target: object) -> Any:
         """The shared log. Only the script knows its targets, so each is asked for as it comes."""
         text = str(target)
         if text not in self._histories:
-            self._histories[text] = dispatch.history_of(self._autotvm, self._send(LOG, text))
+            self._histories[text] = recipe.history_of(self._run.ask(LOG, text))
         return self._histories[text]
 
     def _user_has_tuned(self, target: Any, workload: Workload) -> bool:
@@ -59,15 +38,7 @@ class Hook:
             context = context._old_ctx
         return False
 
-    def _note(self, subject: str, text: str = "") -> None:
-        """Once in each process and in the build's order, as TVM prints its warnings."""
-        if (subject, text) not in self._noted:
-            self._noted.add((subject, text))
-            self._send(subject, text)
-
     def install(self) -> None:
-        from . import rocm_fixes  # It imports TVM.
-
         autotvm = self._autotvm
         contexts, root = autotvm.DispatchContext, autotvm.FallbackContext
         plain_query, fall_back = contexts.query, root._query_inside
@@ -77,11 +48,11 @@ class Hook:
             config = plain_query(context, target, workload)
             if dispatch.is_for_a_kernel(autotvm, target):
                 if not isinstance(context, autotvm.task.ApplyConfig):  # as in making a task
-                    self._note(BUILD)
+                    self._run.note(BUILD)
                 if dispatch.fell_back(workload, config):
                     self._history(target)  # The graph tuner's context asks no other.
-                    self._note(FALLBACK, dispatch.warning(target, workload))
-                    self._note(WORKLOAD, dispatch.warning(target, workload))
+                    self._run.note(FALLBACK, dispatch.warning(target, workload))
+                    self._run.note(WORKLOAD, dispatch.warning(target, workload))
             return config
 
         def from_shared_log(context: Any, target: Any, workload: Workload) -> Any:
@@ -90,7 +61,7 @@ class Hook:
                 config = self._history(target)._query_inside(target, workload)
                 if config is not None and not self._user_has_tuned(target, workload):
                     if dispatch.is_for_a_kernel(autotvm, target):
-                        self._note(WORKLOAD, dispatch.warning(target, workload))
+                        self._run.note(WORKLOAD, dispatch.warning(target, workload))
                     return config
             return fall_back(context, target, workload)
 
@@ -103,5 +74,5 @@ class Hook:
             return context
 
         contexts.query, root._query_inside, autotvm.tophub.context = query, from_shared_log, tophub
-        dispatch.watch_builds(autotvm, lambda _: self._note(BUILD))
-        rocm_fixes.install()
+        dispatch.watch_builds(autotvm, lambda _: self._run.note(BUILD))
+        recipe.install_fixes()

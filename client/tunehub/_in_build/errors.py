@@ -1,2 +1,0 @@
-class TuneHubError(Exception):
-    """Something went wrong, and the message says what to do about it."""

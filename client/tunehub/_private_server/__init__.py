@@ -1,0 +1,1 @@
+"""Embedded mode: with no server named, the commands on one store share a private one."""

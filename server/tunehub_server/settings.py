@@ -1,0 +1,14 @@
+"""How a server is set up. Each field is also a `TUNEHUB_*` variable."""
+
+from pydantic import Field, PositiveFloat, SecretStr
+
+from tunehub_core.runtime.settings import Settings
+
+
+class ServerSettings(Settings):
+    host: str = "127.0.0.1"
+    port: int = Field(8000, ge=0, le=65535)
+    redis: SecretStr | None = None
+    worker_redis: SecretStr | None = None
+    open_reading: bool = False
+    lease_seconds: PositiveFloat = 12

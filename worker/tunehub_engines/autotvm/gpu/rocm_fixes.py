@@ -1,1 +1,0 @@
-../../../../client/tunehub/_in_build/rocm_fixes.py
