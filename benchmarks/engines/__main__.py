@@ -19,7 +19,7 @@ from benchmarks.tuning.runs import StockTvm, resolve_target, tunehub
 from benchmarks.tuning.toolchain import Scripts, kind_of
 from tests.support.processes import Cluster
 from tunehub_core.identity import digest
-from tunehub_core.layers import parse_layer
+from tunehub_core.operators.layers import parse_layer
 
 
 def _stock(tvm: Scripts, layer: str, trials: int, reuse: bool) -> tuple[float, Path]:

@@ -13,7 +13,7 @@ from typing import Any
 from benchmarks.gpu.checks import DOCTOR
 from benchmarks.gpu.steps import Failed, Machine, Step, needed
 from tunehub_core.build_output import read_build_output
-from tunehub_core.layers import parse_layer
+from tunehub_core.operators.layers import parse_layer
 
 _OUTPUT = Path(__file__).parents[2] / "tests/data/build_output/face-model-cuda-0.7.txt"
 _TURNS = 5

@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 
 from benchmarks.tuning.toolchain import Scripts
 from tunehub_core.errors import InputError
-from tunehub_core.keys import tensors_of
+from tunehub_core.operators.keys import tensors_of
 from tunehub_core.targets import parse_target
 from tunehub_core.trials import Template
 from tunehub_worker.search.hints import Hints, hints_for

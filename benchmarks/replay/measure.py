@@ -16,7 +16,7 @@ import numpy as np
 
 from benchmarks.replay import logs
 from benchmarks.tuning.toolchain import Scripts
-from tunehub_core.layers import parse_layer
+from tunehub_core.operators.layers import parse_layer
 from tunehub_core.trials import Template
 from tunehub_worker.search.hints import hints_for
 from tunehub_worker.search.messages import Hardware

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from benchmarks.replay.pools import Pool
-from tunehub_core.lessons import TRIALS_A_TASK, Lesson, most_telling
+from tunehub_core.messages.lessons import TRIALS_A_TASK, Lesson, most_telling
 from tunehub_core.trials import Template, Trial
 from tunehub_worker.search import prior
 from tunehub_worker.search.experience import Memory

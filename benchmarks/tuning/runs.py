@@ -14,7 +14,7 @@ from typing import Any
 from benchmarks.tuning.suite import NEIGHBOURS
 from benchmarks.tuning.toolchain import Scripts, kind_of
 from tests.support.processes import TUNEHUB, Cluster
-from tunehub_core.layers import parse_layer
+from tunehub_core.operators.layers import parse_layer
 
 
 @dataclass

@@ -14,14 +14,14 @@ from pydantic import ValidationError
 from tunehub import _files, _models
 from tunehub_apply.files import local_path
 from tunehub_core.errors import InputError, ServerUnavailable, describe_invalid
-from tunehub_core.layers import parse_layer
-from tunehub_core.log_reading import ImportReport, pieces
-from tunehub_core.log_reading.report import ImportStatus, RefusedRecord, extend
+from tunehub_core.logs import ImportReport, pieces
+from tunehub_core.logs.report import ImportStatus, RefusedRecord, extend
 from tunehub_core.messages import DeviceStatus, Job, JobRequest, JobSummary, Page, WorkerStatus
+from tunehub_core.messages.upkeep import Removal
 from tunehub_core.operators import Operator
+from tunehub_core.operators.layers import parse_layer
 from tunehub_core.runtime.connection import Connection
 from tunehub_core.runtime.settings import Settings
-from tunehub_core.upkeep import Removal
 
 TIMEOUT_SECONDS = 60
 _POLL_SECONDS = 0.2

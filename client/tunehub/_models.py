@@ -18,8 +18,8 @@ from tunehub_apply import files
 from tunehub_core import limits
 from tunehub_core.errors import InputError, TuneHubError, describe_invalid
 from tunehub_core.messages import Job, ModelOptions
-from tunehub_core.model_formats import other_format
-from tunehub_core.onnx_outline import Outline, read_outline
+from tunehub_core.models.formats import other_format
+from tunehub_core.models.onnx_outline import Outline, read_outline
 from tunehub_core.runtime.connection import Connection
 
 _NAME_CHARACTERS = 200

@@ -12,8 +12,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tunehub_core.blocks import BLOCK
 from tunehub_core.build_output import read_build_output
+from tunehub_core.build_output.blocks import BLOCK
 from tunehub_core.build_output.reader import MOST_FINDINGS, MOST_REMARKS
 
 SAMPLES = Path(__file__).parents[1] / "data" / "build_output"

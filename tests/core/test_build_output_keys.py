@@ -10,8 +10,8 @@ from pydantic import TypeAdapter
 
 from tunehub_core.build_output import current_key, default_key, operator_of, read_build_output
 from tunehub_core.errors import InputError
-from tunehub_core.layers import parse_layer
 from tunehub_core.operators import Operator, TemplateCall
+from tunehub_core.operators.layers import parse_layer
 from tunehub_core.targets import parse_target
 
 # For each operator and target, what TVM 0.19 gave for a one-operator Relay function: `keys` from

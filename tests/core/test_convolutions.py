@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from tests.core.test_build_output_keys import TENSORS, VALUES, read_one
 from tunehub_core.build_output import default_key, operator_of
 from tunehub_core.errors import InputError
-from tunehub_core.layers import parse_layer
 from tunehub_core.operators import REGISTRY
+from tunehub_core.operators.layers import parse_layer
 from tunehub_core.targets import parse_target
 
 # What extract_from_program of TVM 0.19 gave for a one-operator Relay function, the default first.

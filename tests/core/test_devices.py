@@ -1,8 +1,8 @@
 import pytest
 from pydantic import ValidationError
 
-from tunehub_core.devices import Device
 from tunehub_core.targets import parse_target
+from tunehub_core.targets.devices import Device
 
 CPU = Device(
     name="llvm-znver3-1t",

@@ -7,7 +7,7 @@ import tarfile
 import pytest
 
 from tunehub_core.errors import InputError
-from tunehub_core.onnx_outline import read_outline
+from tunehub_core.models.onnx_outline import read_outline
 from tunehub_engines.protocol import DeviceFault
 from tunehub_engines.runners.remote import wire
 

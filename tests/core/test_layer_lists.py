@@ -7,9 +7,9 @@ import pytest
 from rich.console import Console
 
 from tunehub._cli.console import table
+from tunehub_core.build_output.user_text import read_user_text
 from tunehub_core.errors import InputError
-from tunehub_core.layers import parse_layer
-from tunehub_core.user_text import read_user_text
+from tunehub_core.operators.layers import parse_layer
 
 DATA = Path(__file__).parents[1] / "data"
 SHAPES = "conv2d:1x16x14x14,16x16x3x3"

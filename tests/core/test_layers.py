@@ -3,8 +3,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tunehub_core.errors import InputError
-from tunehub_core.layers import looks_like_layer, parse_layer
 from tunehub_core.operators import BatchMatmul, Conv2d, Dense
+from tunehub_core.operators.layers import looks_like_layer, parse_layer
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=200)
 CONV = "conv2d:1x8x14x14,16x8x3x3"

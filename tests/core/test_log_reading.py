@@ -7,12 +7,12 @@ import random
 import pytest
 
 from tests.support.logged import GPU_KNOBS, conv_key, dense_key, dense_line, line, tensor
-from tunehub_core.autotvm_log import log_line
-from tunehub_core.blocks import BLOCK
-from tunehub_core.competing_keys import CompetingKeys
+from tunehub_core.build_output.blocks import BLOCK
 from tunehub_core.errors import InputError
-from tunehub_core.log_reading import ImportReport, device_named_by, log_lines, pieces, read_log
-from tunehub_core.log_reading.report import extend
+from tunehub_core.logs import ImportReport, device_named_by, log_lines, pieces, read_log
+from tunehub_core.logs.autotvm_log import log_line
+from tunehub_core.logs.competing_keys import CompetingKeys
+from tunehub_core.logs.report import extend
 from tunehub_core.targets import parse_target
 from tunehub_core.trials import Candidate
 

@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from tunehub import _models
 from tunehub._cli.inputs import model_among
 from tunehub_core.errors import InputError
-from tunehub_core.input_shapes import input_shapes
-from tunehub_core.onnx_outline import Outline, read_outline
+from tunehub_core.models.input_shapes import input_shapes
+from tunehub_core.models.onnx_outline import Outline, read_outline
 
 EXPORT = Path(__file__).parents[1] / "data/models/default-export.onnx"
 WEIGHTS = "default-export.onnx.data"

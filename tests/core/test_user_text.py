@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tunehub_core.build_output import read_build_output
+from tunehub_core.build_output.user_text import read_user_text
 from tunehub_core.errors import InputError
-from tunehub_core.user_text import read_user_text
 
 DATA = Path(__file__).parents[1] / "data"
 CONV, DENSE = "conv2d:1x16x14x14,16x16x3x3,padding=1", "dense:4x8,8x8"

@@ -1,6 +1,6 @@
 """Lines of a user's log, to fill the library with."""
 
-from tunehub_core.autotvm_log import log_line
+from tunehub_core.logs.autotvm_log import log_line
 from tunehub_core.trials import Candidate
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.processes import ENGINES_PATH
-from tunehub_core.layers import parse_layer
+from tunehub_core.operators.layers import parse_layer
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="runs code for AVX2")
 

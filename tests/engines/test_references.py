@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from tests.support.processes import ENGINES_PATH
-from tunehub_core.layers import parse_layer
 from tunehub_core.operators import REGISTRY
+from tunehub_core.operators.layers import parse_layer
 from tunehub_engines import reference
 
 LAYERS = [

@@ -8,9 +8,9 @@ import pytest
 
 from tunehub_core.build_output import original_key, read_build_output
 from tunehub_core.errors import InputError
-from tunehub_core.layers import parse_layer
+from tunehub_core.operators.layers import parse_layer
+from tunehub_core.operators.vendor_libraries import kept_by_library
 from tunehub_core.targets import parse_target
-from tunehub_core.vendor_libraries import kept_by_library
 
 REPORTS = Path(__file__).parents[1] / "data/reports"
 SPELLINGS = [

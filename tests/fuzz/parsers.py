@@ -9,12 +9,12 @@ from pathlib import Path
 
 from tests.support.logged import conv_key, dense_line, line
 from tunehub_core.build_output import read_build_output
+from tunehub_core.build_output.user_text import read_user_text
 from tunehub_core.errors import InputError
-from tunehub_core.log_reading import ImportReport, read_log
-from tunehub_core.onnx_outline import read_outline
+from tunehub_core.logs import ImportReport, read_log
+from tunehub_core.models.onnx_outline import read_outline
 from tunehub_core.operators import REGISTRY
 from tunehub_core.targets import parse_target
-from tunehub_core.user_text import read_user_text
 from tunehub_engines.protocol import DeviceFault
 from tunehub_engines.runners.remote import wire
 

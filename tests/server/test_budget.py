@@ -2,7 +2,7 @@ import time
 
 import pytest
 
-from tunehub_core.layers import parse_layer
+from tunehub_core.operators.layers import parse_layer
 from tunehub_server.scheduling import budget
 from tunehub_server.store.jobs import JobRow
 from tunehub_server.store.tasks import TaskRow, operator_json

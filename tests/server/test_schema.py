@@ -11,7 +11,7 @@ import pytest
 from tests.core.test_convolutions import RELAY
 from tests.support.record_store import STORES
 from tunehub_core.identity import canonical_json
-from tunehub_core.layers import parse_layer
+from tunehub_core.operators.layers import parse_layer
 from tunehub_core.targets import parse_target
 from tunehub_server.store.database import Database
 from tunehub_server.store.schema import MIGRATIONS

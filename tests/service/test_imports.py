@@ -11,9 +11,9 @@ import pytest
 from tests.support.logged import conv_key, dense_key, dense_line, entries, line, tensor
 from tests.support.processes import until
 from tunehub_core import limits
-from tunehub_core.log_reading.configs import KNOBS
-from tunehub_core.log_reading.spaces import why_outside_space
-from tunehub_core.log_reading.tiles import AXES, axis_lengths
+from tunehub_core.logs.configs import KNOBS
+from tunehub_core.logs.spaces import why_outside_space
+from tunehub_core.logs.tiles import AXES, axis_lengths
 from tunehub_core.targets import parse_target
 
 PACK, NOPACK = "dense_pack.x86", "dense_nopack.x86"

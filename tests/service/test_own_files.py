@@ -9,7 +9,7 @@ import pytest
 import tunehub
 from tests.support.logged import dense_line
 from tunehub import _files
-from tunehub_core.autotvm_log import log_line
+from tunehub_core.logs.autotvm_log import log_line
 from tunehub_core.trials import DATABASE_FILES, Candidate
 
 OWN = dense_line("dense_pack.x86", "llvm", 0.1)

@@ -11,8 +11,8 @@ from tests.support.logged import entries
 from tests.support.processes import until
 from tunehub._cli import app
 from tunehub_core.build_output import read_build_output
-from tunehub_core.devices import Device
 from tunehub_core.targets import parse_target
+from tunehub_core.targets.devices import Device
 
 REPORTS = Path(__file__).parents[1] / "data/reports"
 DENSE, HASWELL = "dense:8x64,32x64", "llvm -mcpu=haswell"

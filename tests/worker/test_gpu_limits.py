@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tests.support.marks import slow
-from tunehub_core.layers import parse_layer
+from tunehub_core.operators.layers import parse_layer
 from tunehub_core.trials import Template
 from tunehub_engines.protocol import EngineCalls
 from tunehub_worker.processes.children import Refused

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from benchmarks.replay import budgets, logs, train
-from tunehub_core.layers import parse_layer
+from tunehub_core.operators.layers import parse_layer
 from tunehub_core.trials import Template
 from tunehub_worker.search import prior
 from tunehub_worker.search.hints import hints_for

@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 
-from tunehub_core.lessons import Lesson
+from tunehub_core.messages.lessons import Lesson
 from tunehub_core.trials import Candidate, Knob, Template, Trial
 from tunehub_worker.search.hints import NoHints, hints_for
 from tunehub_worker.search.messages import Hardware, Question

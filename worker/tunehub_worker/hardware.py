@@ -2,8 +2,8 @@
 
 import re
 
-from tunehub_core.devices import Device
 from tunehub_core.targets import DeviceKind, parse_target
+from tunehub_core.targets.devices import Device
 from tunehub_engines.protocol import Description
 from tunehub_worker.search.messages import Hardware
 

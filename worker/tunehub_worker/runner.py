@@ -10,8 +10,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Concatenate
 
-from tunehub_core.devices import Device
 from tunehub_core.errors import TuneHubError
+from tunehub_core.targets.devices import Device
 from tunehub_engines.protocol import Board, Checked, Description, Program, RunnerCalls
 from tunehub_worker import hardware, scratch
 from tunehub_worker.processes.children import (

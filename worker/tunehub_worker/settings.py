@@ -6,11 +6,11 @@ from typing import Any, Self
 from pydantic import DirectoryPath, Field, PositiveFloat, PositiveInt
 
 from tunehub_apply.threads import default_threads
-from tunehub_core.devices import DeviceName
 from tunehub_core.engines import BOARD_ENGINE, ENGINES
 from tunehub_core.errors import InputError
 from tunehub_core.runtime.settings import Settings
 from tunehub_core.targets import DeviceKind, parse_target
+from tunehub_core.targets.devices import DeviceName
 from tunehub_core.trials import Engine
 
 

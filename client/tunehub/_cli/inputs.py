@@ -8,11 +8,11 @@ from pathlib import Path
 
 from tunehub._models import refuse_other_format
 from tunehub_core.build_output import Reading, Remark
+from tunehub_core.build_output.user_text import UserText, read_user_text, refuse_too_many
 from tunehub_core.errors import InputError
-from tunehub_core.layers import looks_like_layer, parse_layer
 from tunehub_core.operators import Operator
+from tunehub_core.operators.layers import looks_like_layer, parse_layer
 from tunehub_core.targets import Target
-from tunehub_core.user_text import UserText, read_user_text, refuse_too_many
 
 _CHUNK_BYTES = 1 << 20
 

@@ -11,10 +11,10 @@ from tunehub._cli.inputs import Inputs, model_among, read_inputs
 from tunehub._models import outline_of
 from tunehub_core.build_output import default_key
 from tunehub_core.errors import InputError
-from tunehub_core.input_shapes import input_shapes
-from tunehub_core.onnx_outline import spell
+from tunehub_core.models.input_shapes import input_shapes
+from tunehub_core.models.onnx_outline import spell
+from tunehub_core.operators.vendor_libraries import kept_by_library
 from tunehub_core.targets import Target, parse_target
-from tunehub_core.vendor_libraries import kept_by_library
 
 _NEEDS_TVM = (
     "Only TVM can tell the model's workloads, and whether it imports every node. "

@@ -18,7 +18,7 @@ from tunehub._private_server.imports import check_here
 from tunehub_apply.records import say_what_is_unchecked
 from tunehub_core.engines import engine_named
 from tunehub_core.errors import InputError, TuneHubError
-from tunehub_core.log_reading import ImportReport, SkippedLines
+from tunehub_core.logs import ImportReport, SkippedLines
 from tunehub_core.runtime.settings import Settings
 from tunehub_core.trials import DEFAULT_ENGINE
 

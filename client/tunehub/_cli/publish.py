@@ -12,7 +12,7 @@ from tunehub._client import TIMEOUT_SECONDS, _path
 from tunehub._private_server.stack import connect
 from tunehub_core.errors import InputError, TuneHubError
 from tunehub_core.messages import Page
-from tunehub_core.publishing import Receipt, VerifiedTask
+from tunehub_core.messages.publishing import Receipt, VerifiedTask
 from tunehub_core.runtime.connection import Connection
 from tunehub_core.runtime.settings import Settings
 

@@ -11,8 +11,8 @@ from rich.text import Text
 
 from tunehub._cli.console import print_table, stderr, stdout, table
 from tunehub._client import Client
-from tunehub_core.input_shapes import spell_all
 from tunehub_core.messages import RESOLVED, Job, KernelTime, Model, ModelCheck, Workload
+from tunehub_core.models.input_shapes import spell_all
 from tunehub_core.operators import Kernel
 
 _LOG_LINE_SECONDS = 15

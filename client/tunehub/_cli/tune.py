@@ -15,8 +15,8 @@ from tunehub._private_server.jobs import targets_of
 from tunehub_apply.threads import default_threads
 from tunehub_core.engines import engine_named
 from tunehub_core.errors import InputError, TuneHubError
-from tunehub_core.input_shapes import input_shapes
 from tunehub_core.messages import RESOLVED, Job, JobOptions, JobRequest, NamedWorkload
+from tunehub_core.models.input_shapes import input_shapes
 from tunehub_core.targets import parse_target
 from tunehub_core.trials import DEFAULT_ENGINE
 

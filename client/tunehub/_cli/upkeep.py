@@ -10,7 +10,7 @@ import typer
 from tunehub._cli import options
 from tunehub._cli.console import print_json, stderr, stdout
 from tunehub_core.errors import InputError, TuneHubError
-from tunehub_core.upkeep import Removal
+from tunehub_core.messages.upkeep import Removal
 
 Yes = Annotated[bool, typer.Option("-y", "--yes", help="Do not ask.")]
 

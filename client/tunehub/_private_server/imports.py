@@ -6,10 +6,10 @@ import time
 from tunehub._client import Client
 from tunehub._private_server.server import ChildGaveUp
 from tunehub._private_server.stack import embedded
-from tunehub_core.devices import is_for_a_board
 from tunehub_core.engines import IMPORT_ENGINE
 from tunehub_core.runtime.settings import Settings
 from tunehub_core.targets import parse_target
+from tunehub_core.targets.devices import is_for_a_board
 
 logger = logging.getLogger("tunehub")
 

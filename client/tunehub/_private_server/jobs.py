@@ -9,12 +9,12 @@ from pathlib import Path
 
 from tunehub._client import Client
 from tunehub._private_server.stack import Stack, embedded, worker_setup
-from tunehub_core.devices import board_options, is_for_a_board
 from tunehub_core.errors import InputError, TuneHubError
 from tunehub_core.identity import digest
 from tunehub_core.messages import DeviceStatus, Job, JobRequest
 from tunehub_core.runtime.settings import Settings
 from tunehub_core.targets import Target, parse_target
+from tunehub_core.targets.devices import board_options, is_for_a_board
 
 Submit = Callable[[Client, JobRequest], Job]
 Submitted = tuple[Client, Job, Callable[[], None]]

@@ -15,8 +15,8 @@ from tunehub_core.build_output.versions import current_key
 from tunehub_core.errors import InputError
 from tunehub_core.operators import Operator, TemplateCall
 from tunehub_core.operators.backends import backend_of, fits, why_unfit
+from tunehub_core.operators.vendor_libraries import kept_by_library
 from tunehub_core.targets import Target, parse_target
-from tunehub_core.vendor_libraries import kept_by_library
 
 _MODEL = re.compile(r" --?model=(?!unknown\b)\S+")
 

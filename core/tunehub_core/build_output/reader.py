@@ -6,8 +6,8 @@ from dataclasses import replace
 from typing import Any
 
 from tunehub_core import limits
-from tunehub_core.blocks import text_blocks
 from tunehub_core.build_output import advice
+from tunehub_core.build_output.blocks import text_blocks
 from tunehub_core.build_output.cleaning import clean
 from tunehub_core.build_output.findings import Finding, Reading, Remark, finding_of
 from tunehub_core.build_output.legacy import is_legacy

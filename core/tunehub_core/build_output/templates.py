@@ -9,9 +9,9 @@ from tunehub_core.build_output.legacy import as_later_key, is_legacy
 from tunehub_core.build_output.rewritten_keys import original_key
 from tunehub_core.build_output.spelling import respell
 from tunehub_core.errors import InputError, describe_invalid
-from tunehub_core.keys import check_key, tensors_of
 from tunehub_core.operators import REGISTRY, DType, Operator, TemplateCall
 from tunehub_core.operators.backends import backend_of, fits
+from tunehub_core.operators.keys import check_key, tensors_of
 from tunehub_core.targets import Target
 
 # TVM names its templates OPERATOR_VARIANT.BACKEND. The worker reports one that only looks so.

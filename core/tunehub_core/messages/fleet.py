@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from tunehub_core.devices import Device
+from tunehub_core.targets.devices import Device
 
 WorkerState = Literal["idle", "busy", "sick", "lost"]
 

@@ -7,11 +7,11 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from tunehub_core import limits
 from tunehub_core.build_output import Finding, Remark
-from tunehub_core.devices import DeviceName, TargetText
-from tunehub_core.keys import Key
 from tunehub_core.messages.models import Model
 from tunehub_core.operators import Operator, Tunable
+from tunehub_core.operators.keys import Key
 from tunehub_core.targets import parse_target
+from tunehub_core.targets.devices import DeviceName, TargetText
 from tunehub_core.trials import Engine
 
 JobState = Literal["queued", "running", "succeeded", "partial", "failed", "cancelled"]

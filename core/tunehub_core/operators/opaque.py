@@ -4,8 +4,8 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from tunehub_core.keys import Key, tensors_of
 from tunehub_core.operators.base import check_bytes, spell
+from tunehub_core.operators.keys import Key, tensors_of
 
 _SHAPES_SHOWN = 2
 

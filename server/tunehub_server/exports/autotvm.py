@@ -4,12 +4,12 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from tunehub_core.autotvm_log import log_line
-from tunehub_core.competing_keys import CompetingKeys, operator_if_any
-from tunehub_core.devices import Device
+from tunehub_core.logs.autotvm_log import log_line
+from tunehub_core.logs.competing_keys import CompetingKeys, operator_if_any
+from tunehub_core.operators.vendor_libraries import kept_by_library
 from tunehub_core.targets import Target, parse_target
+from tunehub_core.targets.devices import Device
 from tunehub_core.trials import Candidate
-from tunehub_core.vendor_libraries import kept_by_library
 from tunehub_server.exports import selection
 from tunehub_server.store import devices, imports, records, results, tasks, trials
 from tunehub_server.store.database import Db

@@ -2,10 +2,10 @@
 
 from collections.abc import Collection
 
-from tunehub_core.device_choice import distance
-from tunehub_core.devices import Device
-from tunehub_core.log_reading.naming import device_named_by, model_of
+from tunehub_core.logs.naming import device_named_by, model_of
 from tunehub_core.targets import Target, parse_target
+from tunehub_core.targets.device_choice import distance
+from tunehub_core.targets.devices import Device
 from tunehub_server.store import devices, summaries
 from tunehub_server.store.database import Db
 

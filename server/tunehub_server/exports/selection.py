@@ -1,8 +1,8 @@
 """Chooses what goes into a job's or a device's export, whatever its engine."""
 
-from tunehub_core.devices import Device, why_not_its_templates
 from tunehub_core.engines import ENGINES
 from tunehub_core.targets import Target, parse_target
+from tunehub_core.targets.devices import Device, why_not_its_templates
 from tunehub_server.errors import Conflict, NotFound
 from tunehub_server.store import devices, records, tasks, workloads
 from tunehub_server.store.database import Db

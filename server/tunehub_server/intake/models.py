@@ -3,7 +3,7 @@
 from tunehub_core import limits
 from tunehub_core.build_output import current_key, operator_of, original_key
 from tunehub_core.errors import InputError
-from tunehub_core.keys import check_key
+from tunehub_core.operators.keys import check_key
 from tunehub_core.rounds import Extracted
 from tunehub_server.store.tasks import operator_json
 from tunehub_server.store.workloads import NewWorkload

@@ -2,13 +2,13 @@
 
 from tunehub_core import limits
 from tunehub_core.build_output import Remark
+from tunehub_core.build_output.user_text import read_user_text
 from tunehub_core.engines import ENGINES
 from tunehub_core.errors import InputError
 from tunehub_core.messages import JobRequest, NamedWorkload
 from tunehub_core.operators import Operator
+from tunehub_core.operators.vendor_libraries import kept_by_library
 from tunehub_core.targets import parse_target
-from tunehub_core.user_text import read_user_text
-from tunehub_core.vendor_libraries import kept_by_library
 from tunehub_server.store.tasks import operator_json
 from tunehub_server.store.workloads import NewWorkload
 

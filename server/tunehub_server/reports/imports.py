@@ -1,6 +1,6 @@
 """What has become of the records that were imported for a device."""
 
-from tunehub_core.log_reading.report import ImportStatus, RefusedRecord
+from tunehub_core.logs.report import ImportStatus, RefusedRecord
 from tunehub_server.reports.library_search import describe
 from tunehub_server.scheduling.fleet import Fleet
 from tunehub_server.store import devices, imports, unbuilt

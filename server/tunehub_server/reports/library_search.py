@@ -8,10 +8,10 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from tunehub_core.errors import InputError
-from tunehub_core.keys import tensors_of
-from tunehub_core.layers import parse_layer
 from tunehub_core.operators import Kernel, TemplateCall
 from tunehub_core.operators.base import Product, spell
+from tunehub_core.operators.keys import tensors_of
+from tunehub_core.operators.layers import parse_layer
 from tunehub_server.store import tasks
 from tunehub_server.store.summaries import LibraryRow
 

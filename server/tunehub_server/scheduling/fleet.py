@@ -6,9 +6,9 @@ import time
 from collections import Counter, deque
 from dataclasses import dataclass, field, replace
 
-from tunehub_core.devices import Device
 from tunehub_core.engines import IMPORT_ENGINE
 from tunehub_core.rounds import Heartbeat, Hello, queue_name
+from tunehub_core.targets.devices import Device
 from tunehub_server.errors import NotFound
 
 _FORGET_SECONDS = 3600

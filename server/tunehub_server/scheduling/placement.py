@@ -4,13 +4,13 @@ import json
 from collections import Counter
 
 from tunehub_core.build_output import default_key
-from tunehub_core.device_choice import distance, thread_gap
-from tunehub_core.devices import board_options, is_for_a_board
 from tunehub_core.engines import engine_named
 from tunehub_core.errors import InputError
 from tunehub_core.operators import Kernel, TemplateCall
 from tunehub_core.operators.backends import fits, why_unfit
 from tunehub_core.targets import Target, parse_target
+from tunehub_core.targets.device_choice import distance, thread_gap
+from tunehub_core.targets.devices import board_options, is_for_a_board
 from tunehub_core.trials import DEFAULT_ENGINE
 from tunehub_server.scheduling import budget
 from tunehub_server.store import devices, jobs, model_files, models, tasks, withdrawals, workloads

@@ -10,8 +10,8 @@ from typing import Any, BinaryIO
 
 from tunehub_core import rounds as work
 from tunehub_core.errors import InputError, TuneHubError
-from tunehub_core.input_shapes import input_shapes
 from tunehub_core.messages import JobRequest, ModelOptions
+from tunehub_core.models.input_shapes import input_shapes
 from tunehub_server.errors import NotFound
 from tunehub_server.intake.requests import read_request
 from tunehub_server.scheduling.fleet import Fleet

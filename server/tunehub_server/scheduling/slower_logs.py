@@ -8,8 +8,8 @@ import json
 from dataclasses import dataclass
 from enum import IntEnum
 
-from tunehub_core.input_shapes import Shapes, spell_all
 from tunehub_core.messages import RESOLVED, ModelCheck
+from tunehub_core.models.input_shapes import Shapes, spell_all
 from tunehub_core.trials import Record
 from tunehub_server.store import jobs, models, records, results, workloads
 from tunehub_server.store.database import Db

@@ -3,10 +3,10 @@
 import time
 from typing import NamedTuple
 
-from tunehub_core.devices import Device
 from tunehub_core.operators.backends import backend_of
 from tunehub_core.rounds import Hello, queue_name
 from tunehub_core.targets import Target
+from tunehub_core.targets.devices import Device
 from tunehub_server.errors import NotFound
 from tunehub_server.store import sql
 from tunehub_server.store.database import Db

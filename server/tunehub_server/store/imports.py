@@ -4,14 +4,14 @@ import json
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from tunehub_core.competing_keys import operator_if_any
-from tunehub_core.devices import Device
 from tunehub_core.identity import digest
-from tunehub_core.log_reading import ImportReport, LoggedRecord, Unusable, device_named_by
-from tunehub_core.log_reading.report import skip
-from tunehub_core.log_reading.spaces import why_outside_space
-from tunehub_core.log_reading.tiles import why_misfit
+from tunehub_core.logs import ImportReport, LoggedRecord, Unusable, device_named_by
+from tunehub_core.logs.competing_keys import operator_if_any
+from tunehub_core.logs.report import skip
+from tunehub_core.logs.spaces import why_outside_space
+from tunehub_core.logs.tiles import why_misfit
 from tunehub_core.targets import Target, parse_target
+from tunehub_core.targets.devices import Device
 from tunehub_core.trials import Candidate
 from tunehub_server.store import devices, sql, unbuilt, withdrawals
 from tunehub_server.store.database import Db

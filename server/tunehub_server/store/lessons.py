@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from tunehub_core.lessons import FEWEST_TRIALS, TRIALS_A_TASK, Lesson, most_telling
+from tunehub_core.messages.lessons import FEWEST_TRIALS, TRIALS_A_TASK, Lesson, most_telling
 from tunehub_core.trials import Template
 from tunehub_server.store import sql, tasks
 from tunehub_server.store.database import Db

@@ -8,7 +8,7 @@ import secrets
 from pathlib import Path
 
 from tunehub_core import limits
-from tunehub_core.onnx_outline import Outline, read_outline
+from tunehub_core.models.onnx_outline import Outline, read_outline
 from tunehub_server.errors import TooMany
 from tunehub_server.store import models, sql
 from tunehub_server.store.database import Db

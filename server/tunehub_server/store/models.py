@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tunehub_core import limits
-from tunehub_core.input_shapes import Shapes
 from tunehub_core.messages import ModelOptions
+from tunehub_core.models.input_shapes import Shapes
 from tunehub_core.targets import parse_target
 from tunehub_server.store import sql
 from tunehub_server.store.database import Db

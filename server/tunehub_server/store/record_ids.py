@@ -3,8 +3,8 @@
 import functools
 import json
 
-from tunehub_core.competing_keys import operator_if_any
 from tunehub_core.identity import digest
+from tunehub_core.logs.competing_keys import operator_if_any
 from tunehub_core.trials import Candidate
 from tunehub_server.store import tasks
 

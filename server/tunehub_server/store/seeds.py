@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
-from tunehub_core.lessons import distance
+from tunehub_core.messages.lessons import distance
 from tunehub_core.trials import Candidate
 from tunehub_server.store import tasks
 from tunehub_server.store.database import Db

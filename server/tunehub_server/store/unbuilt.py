@@ -6,8 +6,8 @@ been built are then served. For the other keys, records that fit their template'
 
 from typing import NamedTuple
 
-from tunehub_core.devices import Device, is_for_a_board
 from tunehub_core.targets import parse_target
+from tunehub_core.targets.devices import Device, is_for_a_board
 from tunehub_server.store import devices, sql
 from tunehub_server.store.database import Db
 

@@ -2,8 +2,8 @@
 
 from tunehub_core.errors import InputError
 from tunehub_core.messages import Page
+from tunehub_core.messages.publishing import Receipt, VerifiedTask
 from tunehub_core.operators import Kernel
-from tunehub_core.publishing import Receipt, VerifiedTask
 from tunehub_core.rounds import ConfirmResult
 from tunehub_core.targets import parse_target
 from tunehub_server.scheduling.planner import Planner

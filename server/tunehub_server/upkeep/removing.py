@@ -2,7 +2,7 @@
 
 import time
 
-from tunehub_core.upkeep import Removal
+from tunehub_core.messages.upkeep import Removal
 from tunehub_server.errors import Conflict
 from tunehub_server.scheduling.scheduler import Scheduler
 from tunehub_server.store import devices, jobs, removals

@@ -4,10 +4,10 @@ import contextlib
 from collections.abc import Collection
 
 from tunehub_core.errors import InputError
-from tunehub_core.layers import parse_layer
+from tunehub_core.messages.upkeep import Removal, Withdrawal
+from tunehub_core.operators.layers import parse_layer
 from tunehub_core.rounds import Rejection
 from tunehub_core.targets import parse_target
-from tunehub_core.upkeep import Removal, Withdrawal
 from tunehub_server.errors import Conflict, NotFound
 from tunehub_server.scheduling.scheduler import Scheduler
 from tunehub_server.store import devices, imports, jobs, withdrawals

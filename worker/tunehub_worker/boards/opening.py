@@ -5,9 +5,9 @@ import os
 import shutil
 from urllib.parse import urlsplit
 
-from tunehub_core.devices import Device
 from tunehub_core.errors import InputError
 from tunehub_core.targets import DeviceKind, Target, parse_target
+from tunehub_core.targets.devices import Device
 from tunehub_engines.protocol import Address, RunnerCalls
 from tunehub_worker import hardware, toolchains
 from tunehub_worker.boards import agent

@@ -6,8 +6,8 @@ import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from tunehub_core.devices import Device
 from tunehub_core.errors import TuneHubError
+from tunehub_core.targets.devices import Device
 from tunehub_engines.protocol import BOARD_TARGETS, Board, Program, RunnerCalls
 from tunehub_worker import hardware
 from tunehub_worker.processes.children import Child, ChildError, Refused

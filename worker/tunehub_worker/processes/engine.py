@@ -11,7 +11,7 @@ from typing import Any, Concatenate
 
 import tunehub_apply
 import tunehub_engines
-from tunehub_core.layers import parse_layer
+from tunehub_core.operators.layers import parse_layer
 from tunehub_core.trials import Template
 from tunehub_engines.protocol import EngineCalls, Program
 from tunehub_worker import toolchains

@@ -3,7 +3,7 @@
 from typing import Any
 
 from tunehub_core import limits
-from tunehub_core.input_shapes import Shapes
+from tunehub_core.models.input_shapes import Shapes
 from tunehub_core.rounds import CheckResult, CheckRound, ExtractResult, ExtractRound
 from tunehub_engines.protocol import EngineCalls
 from tunehub_worker.processes.children import (

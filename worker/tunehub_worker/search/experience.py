@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from tunehub_core.lessons import Lesson
+from tunehub_core.messages.lessons import Lesson
 from tunehub_worker.search.cost_model import EXPECTED_SPEED, BoostedTrees, Features, missed_by
 from tunehub_worker.search.hints import hints_for
 from tunehub_worker.search.messages import Hardware, Question

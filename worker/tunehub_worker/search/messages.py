@@ -4,7 +4,7 @@ from typing import Any, Protocol
 
 from pydantic import BaseModel
 
-from tunehub_core.lessons import Lesson
+from tunehub_core.messages.lessons import Lesson
 from tunehub_core.trials import Candidate, Template, Trial
 from tunehub_worker.search.blocks import Neighbours
 

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tunehub_core.keys import tensors_of
+from tunehub_core.operators.keys import tensors_of
 from tunehub_worker.search.hints import Hints
 from tunehub_worker.search.space import Values
 

@@ -9,12 +9,12 @@ from fastapi import APIRouter, Header, Query, Response
 from fastapi.responses import JSONResponse, PlainTextResponse, StreamingResponse
 
 from tunehub_core import limits
-from tunehub_core.devices import DeviceName
 from tunehub_core.engines import ENGINES
 from tunehub_core.errors import InputError
-from tunehub_core.log_reading import ImportReport, read_log
-from tunehub_core.log_reading.report import ImportStatus
+from tunehub_core.logs import ImportReport, read_log
+from tunehub_core.logs.report import ImportStatus
 from tunehub_core.targets import parse_target
+from tunehub_core.targets.devices import DeviceName
 from tunehub_core.trials import DEFAULT_ENGINE, Engine
 from tunehub_server.errors import Conflict
 from tunehub_server.exports import autotvm, selection

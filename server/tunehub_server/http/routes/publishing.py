@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 
 from tunehub_core.messages import Page
-from tunehub_core.publishing import Receipt, VerifiedTask
+from tunehub_core.messages.publishing import Receipt, VerifiedTask
 from tunehub_server.http.gate import WORKER_PREFIX
 from tunehub_server.http.problems import documented
 from tunehub_server.http.routes.dependencies import TheScheduler

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends, Query
 
-from tunehub_core.upkeep import Removal, Withdrawal
+from tunehub_core.messages.upkeep import Removal, Withdrawal
 from tunehub_server.errors import Conflict
 from tunehub_server.http.problems import documented
 from tunehub_server.http.routes.dependencies import TheScheduler

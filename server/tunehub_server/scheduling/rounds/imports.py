@@ -12,12 +12,12 @@ from dataclasses import dataclass
 
 from tunehub_core.build_output import current_key, original_key
 from tunehub_core.build_output.legacy import is_legacy
-from tunehub_core.devices import Device
 from tunehub_core.errors import InputError
-from tunehub_core.log_reading import Unusable
-from tunehub_core.log_reading.configs import usable_config
+from tunehub_core.logs import Unusable
+from tunehub_core.logs.configs import usable_config
 from tunehub_core.rounds import Failure, ImportResult, ImportRound
 from tunehub_core.targets import parse_target
+from tunehub_core.targets.devices import Device
 from tunehub_core.trials import Candidate
 from tunehub_server.exports.autotvm import code_flags
 from tunehub_server.scheduling.planner import Planner

@@ -4,8 +4,8 @@ import json
 import time
 
 from tunehub_core.errors import InputError
-from tunehub_core.input_shapes import Shapes, spell_all
 from tunehub_core.messages import ModelCheck
+from tunehub_core.models.input_shapes import Shapes, spell_all
 from tunehub_core.rounds import (
     CheckResult,
     CheckRound,

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tunehub_core.keys import tensors_of
+from tunehub_core.operators.keys import tensors_of
 from tunehub_worker.search.messages import Hardware
 from tunehub_worker.search.space import Values
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tunehub_core.keys import tensors_of
+from tunehub_core.operators.keys import tensors_of
 from tunehub_worker.search.hints.base import Sizes, element_bytes
 from tunehub_worker.search.hints.gpu_kernel import THREADS, Index, Kernel, Operand
 from tunehub_worker.search.space import Values

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from tunehub_core.keys import tensors_of
+from tunehub_core.operators.keys import tensors_of
 from tunehub_worker.search.hints.base import Hints, Rule, Sizes
 from tunehub_worker.search.hints.registers import (
     FMAS_IN_FLIGHT,

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 from tunehub_core import limits
 from tunehub_core.errors import InputError
-from tunehub_core.onnx_outline import UNNAMED, Outline, spell
+from tunehub_core.models.onnx_outline import UNNAMED, Outline, spell
 
 Shapes = dict[str, list[int]]
 

@@ -4,14 +4,14 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from tunehub_core import layer_lines, limits
-from tunehub_core.blocks import BLOCK, text_blocks
-from tunehub_core.build_output import Finding, Reading, Remark, advice
+from tunehub_core import limits
+from tunehub_core.build_output import Finding, Reading, Remark, advice, layer_lines
+from tunehub_core.build_output.blocks import BLOCK, text_blocks
 from tunehub_core.build_output.cleaning import plain_line_ends
 from tunehub_core.build_output.reader import MOST_REMARKS, read_blocks
 from tunehub_core.errors import InputError
-from tunehub_core.layers import LAYER_CHARACTERS, parse_layer
 from tunehub_core.operators import Operator
+from tunehub_core.operators.layers import LAYER_CHARACTERS, parse_layer
 from tunehub_core.targets import Target
 
 _MOST_LAYERS = 5 * limits.WORKLOADS_PER_JOB

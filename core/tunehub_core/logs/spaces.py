@@ -11,7 +11,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tunehub_core.build_output import current_key, original_key
-from tunehub_core.competing_keys import operator_if_any
+from tunehub_core.logs.competing_keys import operator_if_any
 from tunehub_core.operators import BatchMatmul, Conv2d, Dense
 from tunehub_core.operators.conv2d_transpose import Conv2dTranspose
 from tunehub_core.targets import Target

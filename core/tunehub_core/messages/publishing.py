@@ -4,8 +4,8 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from tunehub_core.devices import Device
 from tunehub_core.rounds import Name, Task
+from tunehub_core.targets.devices import Device
 from tunehub_core.trials import Record, Seconds, Trial
 
 

@@ -9,7 +9,7 @@ from typing import Literal, cast
 
 from tunehub_core import limits
 from tunehub_core.errors import InputError
-from tunehub_core.target_tags import TAGS
+from tunehub_core.targets.tags import TAGS
 
 DeviceKind = Literal["cpu", "cuda", "rocm", "opencl"]
 

@@ -4,7 +4,7 @@ import codecs
 import re
 from collections.abc import Iterable, Iterator
 
-from tunehub_core.blocks import text_blocks
+from tunehub_core.build_output.blocks import text_blocks
 
 LONGEST_LINE = 2**17
 """A failed trial's line holds a traceback. A good one has under 2,000 characters."""

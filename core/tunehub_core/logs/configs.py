@@ -5,9 +5,9 @@ import re
 from typing import Any
 
 from tunehub_core import limits
-from tunehub_core.keys import tensors_of
-from tunehub_core.log_reading.report import Unusable
-from tunehub_core.log_reading.tiles import why_misfit
+from tunehub_core.logs.report import Unusable
+from tunehub_core.logs.tiles import why_misfit
+from tunehub_core.operators.keys import tensors_of
 from tunehub_core.trials import Config
 
 _WORD = re.compile(r"[\w.+\-]{1,100}", re.ASCII)

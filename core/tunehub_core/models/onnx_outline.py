@@ -14,8 +14,8 @@ from typing import BinaryIO, cast
 
 from tunehub_core import limits
 from tunehub_core.errors import InputError
-from tunehub_core.model_formats import other_format
-from tunehub_core.protobuf import Buffer, Malformed, Span, TooManyFields, Wire
+from tunehub_core.models.formats import other_format
+from tunehub_core.models.protobuf import Buffer, Malformed, Span, TooManyFields, Wire
 
 UNNAMED = "<?>"
 

@@ -10,14 +10,14 @@ from typing import Any
 
 from tunehub_core.build_output import current_key
 from tunehub_core.build_output.legacy import is_legacy
-from tunehub_core.devices import DEVICE_NAME
 from tunehub_core.errors import InputError
-from tunehub_core.keys import check_key, tensors_of
-from tunehub_core.log_reading.configs import usable_config
-from tunehub_core.log_reading.lines import LONGEST_LINE, log_lines
-from tunehub_core.log_reading.naming import model_of
-from tunehub_core.log_reading.report import ImportReport, Unusable, skip
+from tunehub_core.logs.configs import usable_config
+from tunehub_core.logs.lines import LONGEST_LINE, log_lines
+from tunehub_core.logs.naming import model_of
+from tunehub_core.logs.report import ImportReport, Unusable, skip
+from tunehub_core.operators.keys import check_key, tensors_of
 from tunehub_core.targets import Target, parse_target
+from tunehub_core.targets.devices import DEVICE_NAME
 from tunehub_core.trials import Config
 
 _TEMPLATE = re.compile(r"[\w./:+\-]{1,100}", re.ASCII)

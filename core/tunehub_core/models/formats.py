@@ -1,6 +1,6 @@
 """Names a model file that is not ONNX, and says how to get one that is."""
 
-from tunehub_core.protobuf import Buffer
+from tunehub_core.models.protobuf import Buffer
 
 _ZIP_INDEX_BYTES = 2**16
 _OWN_BUILD = "or build it with relay.frontend.{} under `tunehub run`."

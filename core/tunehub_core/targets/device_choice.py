@@ -2,8 +2,8 @@
 
 import math
 
-from tunehub_core.devices import Device
 from tunehub_core.targets import Target
+from tunehub_core.targets.devices import Device
 
 
 def thread_gap(device: Device, threads: int | None) -> float:

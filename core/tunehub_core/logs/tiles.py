@@ -10,7 +10,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from tunehub_core.competing_keys import operator_if_any
+from tunehub_core.logs.competing_keys import operator_if_any
 from tunehub_core.operators.base import Product
 from tunehub_core.trials import Config
 
