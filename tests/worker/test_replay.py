@@ -9,11 +9,8 @@ import numpy as np
 import pytest
 
 from benchmarks.replay import budgets, logs, train
-from tunehub_core.operators.layers import parse_layer
 from tunehub_core.trials import Template
 from tunehub_worker.search import prior
-from tunehub_worker.search.hints import hints_for
-from tunehub_worker.search.messages import Hardware
 from tunehub_worker.search.space import Space
 
 TARGET = "cuda -arch=sm_86"
@@ -93,32 +90,6 @@ def test_the_shipped_prior_is_small_and_has_only_features_that_the_hints_give(lo
 
     assert sum(file.stat().st_size for file in prior.FOLDER.iterdir()) < 2**20
     assert set(prior.shipped("gpu").features) <= {*hints.derived, "speed"}
-
-
-def test_each_x86_prior_ships_and_fits_its_hints_and_none_is_used_on_arm(log):
-    layers = [
-        "dense:1x64,64x64",
-        "batch_matmul:2x8x16,2x8x16",
-        "conv2d:1x32x8x8,32x1x3x3,groups=32",
-    ]
-    asked = [["llvm -mcpu=haswell", parse_layer(layer).model_dump()] for layer in layers]
-    described = logs.tvm_scripts(log.parent).script("describe.py", stdin=json.dumps(asked))
-    used = {"gpu"}
-
-    for template in (Template.model_validate(t) for d in described for t in d["all"]):
-        space = Space(template)
-        points = space.sample(np.random.default_rng(0), 200)
-        x86, arm = (
-            hints_for(template.key, space.sizes(points), len(points), Hardware(vector_bytes=size))
-            for size in (32, 16)
-        )
-        assert arm.prior is None
-        if x86.prior:
-            used.add(x86.prior)
-            assert set(prior.shipped(x86.prior).features) == {*x86.derived, "speed"}
-            assert prior.shipped(x86.prior).missed(x86).std() > 0.01
-
-    assert used == {file.stem for file in prior.FOLDER.iterdir()}
 
 
 def test_a_replayed_search_stops_as_the_service_would():

@@ -15,7 +15,7 @@ from tunehub_worker.search.hints.gpu import gpu_hints
 from tunehub_worker.search.hints.sketches import cpu_sketch, gpu_sketch
 from tunehub_worker.search.messages import Hardware
 
-__all__ = ["Hints", "NoHints", "has_cpu_hints", "hints_for"]
+__all__ = ["Hints", "NoHints", "hints_for"]
 
 _CPU_RULES = x86.RULES | arm.RULES
 
@@ -24,14 +24,8 @@ class NoHints(UserWarning):
     """A template that has hints is searched without them."""
 
 
-def has_cpu_hints(template: str) -> bool:
-    return template in _CPU_RULES
-
-
 def hints_for(key: list[Any], sizes: Sizes, count: int, hardware: Hardware) -> Hints:
     try:
-        if key[0] in x86.RULES:
-            return x86.x86_hints(sizes, key, hardware)
         if key[0] in _CPU_RULES:
             return _CPU_RULES[key[0]](sizes, key, hardware)
         if key[0].startswith("sketch.") and "spatial0" in sizes:

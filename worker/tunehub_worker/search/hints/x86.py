@@ -16,9 +16,6 @@ from tunehub_worker.search.hints.registers import (
 from tunehub_worker.search.messages import Hardware
 
 _MOST_PARTIAL_SUMS = 8192
-_NARROWEST_TRAINED_ON = 32
-# For the others, a prior ranked unseen layers no better than these hints do.
-_WITH_A_PRIOR = ("depthwise_conv2d_NCHWc.x86", "dense_nopack.x86", "batch_matmul.x86")
 
 
 def _output_width(key: list[Any]) -> int:
@@ -102,18 +99,3 @@ RULES: dict[str, Rule] = {
     "dense_nopack.x86": _dense_nopack,
     "batch_matmul.x86": _batch_matmul,
 }
-
-
-def x86_hints(sizes: Sizes, key: list[Any], hardware: Hardware) -> Hints:
-    """With what the template's prior needs. Arm uses these templates too, and has no prior."""
-    hints = RULES[key[0]](sizes, key, hardware)
-    if key[0] not in _WITH_A_PRIOR or hardware.vector_bytes < _NARROWEST_TRAINED_ON:
-        return hints
-    # The first factor of a split is its count of tiles, which would bring in the tensor's size.
-    tiles = {
-        f"{name}.{n}": values[:, n]
-        for name, values in sizes.items()
-        for n in range(values.shape[1] > 1, values.shape[1])
-    }
-    lanes = {"lanes": np.full_like(hints.speed, lanes_of(key, hardware))}
-    return Hints(hints.speed, hints.viable, hints.derived | tiles | lanes, prior=key[0])
