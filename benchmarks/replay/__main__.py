@@ -29,7 +29,6 @@ def _options() -> argparse.Namespace:
     add("files", nargs="+", type=Path, metavar="FILE", help="a log, which may be packed with xz")
     add("--json", action="store_true")
     add("--plot", type=Path, metavar="PNG")
-    add("--with-store", action="store_true", help="TuneHub also knows the log's other layers")
     add("--all-configs", action="store_true", help="also those that a tuner picked")
     add("--tuners", nargs="+", choices=_TUNERS, default=_TUNERS)
     add("--runs", type=int, default=40, help="about so many for each template")
@@ -43,8 +42,7 @@ def _orders(tuner: str, pools: list[Pool], file: Path, options: argparse.Namespa
         return [random_orders(pool) for pool in pools]
     if tuner == "stock":
         return stock.orders(pools, options.folder, ENOUGH)
-    store = pools if options.with_store else []
-    return [ours.orders(p, file.name, ours.lessons_for(p, store), ENOUGH) for p in pools]
+    return [ours.orders(p, file.name, ENOUGH) for p in pools]
 
 
 def _print(results: dict[str, dict[str, Runs]], limits: Limits) -> None:

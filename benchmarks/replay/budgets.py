@@ -39,7 +39,7 @@ def _report(file: Path) -> Table:
     for pool in pools_of(logs.read(file, logs.FOLDER), runs=1, only_drawn=False):
         if len(own := runs[pool.workload.name]) < _LAYERS_A_TEMPLATE:
             pool.seeds = 1
-            (order,) = ours.orders(pool, file.name, [], enough=1, most=_TRIALS)
+            (order,) = ours.orders(pool, file.name, enough=1, most=_TRIALS)
             # Once it has the pool's best, later trials can only count as no gain.
             seconds = pool.seconds[order[:_TRIALS]].tolist()
             own.append((seconds + [max(seconds)] * (_TRIALS - len(seconds)), pool.seconds.min()))

@@ -1,14 +1,13 @@
 """The choices of the product's own strategy, when it may propose only what a pool has."""
 
+import functools
 import math
 
 import numpy as np
 
 from benchmarks.replay.pools import Pool
-from tunehub_core.messages.lessons import TRIALS_A_TASK, Lesson, most_telling
 from tunehub_core.trials import Template, Trial
 from tunehub_worker.search import prior
-from tunehub_worker.search.experience import Memory
 from tunehub_worker.search.messages import Question
 from tunehub_worker.search.space import Points, Space
 from tunehub_worker.search.strategy import propose
@@ -29,27 +28,7 @@ class _PoolSpace(Space):
         return self._points[(self._points != point).sum(axis=1) == 1]
 
 
-def lessons_for(pool: Pool, store: list[Pool]) -> list[Lesson]:
-    """As a server would choose them from the other layers of the same log."""
-    own = pool.workload
-    others = [
-        (other, other.workload.template.key, True)
-        for other in store
-        if other.workload.name == own.name and other.workload.layer != own.layer
-    ]
-    return [
-        Lesson(
-            template=other.workload.template,
-            times=list(zip(other.indices, other.seconds, strict=True))[:TRIALS_A_TASK],
-            same_device=True,
-        )
-        for other in most_telling(own.template.key, others)
-    ]
-
-
-def orders(
-    pool: Pool, device: str, lessons: list[Lesson], enough: float, most: float = math.inf
-) -> list[list[int]]:
+def orders(pool: Pool, device: str, enough: float, most: float = math.inf) -> list[list[int]]:
     """For each seed, the positions in the order of their trials, up to one that is fast `enough`.
 
     What the hints rule out comes last, in the log's order.
@@ -57,11 +36,10 @@ def orders(
     template = pool.workload.template.model_copy(update={"fallback": None})
     space, position = _PoolSpace(template, pool.points), {i: n for n, i in enumerate(pool.indices)}
 
+    @functools.cache
     def unseen(name: str) -> prior.Prior | None:
         whole = prior.shipped(name)
         return whole and whole.not_having_seen(template.key, device)
-
-    memory = Memory(unseen)
 
     def run(seed: int) -> list[int]:
         question = Question(
@@ -69,14 +47,13 @@ def orders(
             trials=[],
             pending=[],
             seeds=[],
-            lessons=lessons,
             hardware=pool.workload.hardware,
             count=_BATCH,
             random_seed=seed,
         )
         order: list[int] = []
         while len(order) < most and not pool.is_done(order, enough):
-            if not (chosen := propose(question, memory=memory, new_space=lambda _: space)):
+            if not (chosen := propose(question, priors=unseen, new_space=lambda _: space)):
                 return [*dict.fromkeys([*order, *position.values()])]
             for candidate in chosen:
                 order.append(position[candidate.index])

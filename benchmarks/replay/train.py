@@ -17,7 +17,6 @@ import xgboost
 from benchmarks.replay import logs
 from benchmarks.replay.pools import FEWEST_CONFIGS
 from tunehub_worker.search import prior
-from tunehub_worker.search.cost_model import missed_by
 from tunehub_worker.search.hints import Hints
 
 _TREES, _DEPTH, _CONFIGS_A_WORKLOAD = 60, 5, 400
@@ -57,6 +56,16 @@ def complete_tree(tree: dict[str, Any]) -> tuple[np.ndarray, np.ndarray, np.ndar
         nodes += node.get("children", [node, node])
     leaves = [node["leaf"] for node in nodes[_INNER_NODES:]]
     return np.uint8(features), np.float32(thresholds), np.float32(leaves)
+
+
+def missed_by(expected: np.ndarray, seconds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """How far off one task's expected speeds were, and how much each trial counts.
+
+    What all its configs share says nothing of another task, and is taken out.
+    """
+    speeds = np.log(seconds.min() / seconds)
+    missed, weights = speeds - expected, np.exp(speeds)
+    return missed - np.average(missed, weights=weights), weights
 
 
 def forest(examples: list[Example], features: list[str]) -> xgboost.Booster:

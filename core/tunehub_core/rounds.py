@@ -4,6 +4,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field
 
+from tunehub_core.devices import Device
+from tunehub_core.input_shapes import Shapes
 from tunehub_core.messages import BuildSetting, ModelCheck
 from tunehub_core.messages.lessons import Lesson
 from tunehub_core.models.input_shapes import Shapes
@@ -93,7 +95,6 @@ class SearchRound(TaskRound):
     trials: list[Trial] = []
     cursor: Serial = Field(description="Marks the end of `trials`, for asking what is new.")
     seeds: list[Candidate] = Field([], description="Winners of similar tasks, the nearest first.")
-    lessons: list[Lesson] = []
 
 
 class ConfirmRound(TaskRound):

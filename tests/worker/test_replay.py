@@ -50,8 +50,8 @@ def replay(log, *options):
     return subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
 
 
-def test_with_the_other_layers_in_its_store_the_search_beats_chance(log):
-    done = replay(log, "--json", "--with-store", "--runs", "1", "--tuners", "tunehub", "random")
+def test_the_search_beats_chance(log):
+    done = replay(log, "--json", "--runs", "1", "--tuners", "tunehub", "random")
 
     assert done.returncode == 0, done.stderr
     figures = json.loads(done.stdout)["conv2d_nchw.cuda"]

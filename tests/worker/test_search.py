@@ -5,7 +5,6 @@ import math
 import numpy as np
 import pytest
 
-from tunehub_core.messages.lessons import Lesson
 from tunehub_core.trials import Candidate, Knob, Template, Trial
 from tunehub_worker.search.hints import NoHints, hints_for
 from tunehub_worker.search.messages import Hardware, Question
@@ -52,33 +51,6 @@ def test_the_cost_model_finds_better_configs_than_the_search_without_it():
         return sum(min(trial.seconds for trial in trials) for trials in runs)
 
     assert best(True) < 0.75 * best(False)
-
-
-def lesson(cost, same_device):
-    space = Space(template(6))
-    tried = [space.candidate(point) for point in space.sample(np.random.default_rng(1), 128)]
-    times = [(candidate.index, cost(candidate)) for candidate in tried]
-    return Lesson(template=space.template, times=times, same_device=same_device)
-
-
-def first_trials(*lessons):
-    """The mean cost of those that follow the fallback."""
-    runs = (search([template(6)], 6, seed=seed, lessons=list(lessons)) for seed in range(3))
-    return np.mean([trial.seconds for trials in runs for trial in trials[1:]])
-
-
-def test_the_trials_of_other_tasks_guide_the_first_of_this_one():
-    assert first_trials(*[lesson(bowl, True)] * 3) < 0.7 * first_trials()
-
-
-def test_the_same_device_is_believed_where_another_contradicts_it():
-    def hill(candidate):
-        return 32 - bowl(candidate)
-
-    right_here = first_trials(*[lesson(bowl, True), lesson(hill, False)] * 3)
-    right_elsewhere = first_trials(*[lesson(bowl, False), lesson(hill, True)] * 3)
-
-    assert right_here < 0.7 * right_elsewhere
 
 
 def test_a_slower_template_gets_few_trials():

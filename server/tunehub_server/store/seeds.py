@@ -1,10 +1,10 @@
 """Finds seeds for a search: the configs that won for similar workloads."""
 
 import json
+import math
 from collections.abc import Iterable
 from typing import Any
 
-from tunehub_core.messages.lessons import distance
 from tunehub_core.trials import Candidate
 from tunehub_server.store import tasks
 from tunehub_server.store.database import Db
@@ -13,9 +13,21 @@ _SEEDS_PER_TEMPLATE = 3
 _RECORDS_COMPARED = 500
 
 
+def _sizes(value: Any) -> list[float]:
+    if isinstance(value, list):
+        return [size for item in value for size in _sizes(item)]
+    return [math.log1p(abs(value))] if isinstance(value, int) else []
+
+
+def _distance(key: list[Any], other: list[Any]) -> float:
+    """How unlike the shapes and attributes of two workloads are."""
+    ours, theirs = _sizes(key), _sizes(other)
+    return math.dist(ours, theirs) if len(ours) == len(theirs) else math.inf
+
+
 def _nearest(key: list[Any], rows: Iterable[tuple[Any, ...]]) -> list[tuple[float, str]]:
     """Rows start with a candidate and its key."""
-    ranked = sorted((distance(key, json.loads(other)), candidate) for candidate, other, *_ in rows)
+    ranked = sorted((_distance(key, json.loads(other)), candidate) for candidate, other, *_ in rows)
     return ranked[:_SEEDS_PER_TEMPLATE]
 
 

@@ -114,7 +114,6 @@ class _Search(OnATask):
             trials=list(self._trials.values()),
             pending=[candidate for candidate in pending if candidate.id not in self._trials],
             seeds=self._round.seeds,
-            lessons=self._round.lessons,
             hardware=self._hardware,
             count=max(self._context.builders, _SMALLEST_BATCH),
             random_seed=self._context.searcher.seed,

@@ -6,7 +6,6 @@ import sys
 import warnings
 
 from tunehub_engines.lifetime import die_with_parent
-from tunehub_worker.search.experience import Memory
 from tunehub_worker.search.hints import NoHints
 from tunehub_worker.search.messages import Answer, Question
 from tunehub_worker.search.strategy import propose
@@ -14,11 +13,11 @@ from tunehub_worker.search.strategy import propose
 
 def main() -> None:
     die_with_parent(int(sys.argv[1]))
-    channel, memory = socket.socket(fileno=0), Memory()
+    channel = socket.socket(fileno=0)
     for line in channel.makefile("r"):
         with warnings.catch_warnings(record=True, action="always", category=NoHints) as caught:
             question = Question.model_validate(json.loads(line)["positional"][0])
-            candidates = propose(question, memory=memory)
+            candidates = propose(question)
         notes = {str(warning.message) for warning in caught if warning.category is NoHints}
         answer = {"result": Answer(candidates=candidates, notes=sorted(notes)).model_dump()}
         channel.sendall(json.dumps(answer).encode() + b"\n")

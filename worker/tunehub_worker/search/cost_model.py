@@ -13,24 +13,17 @@ Features = dict[str, Values]
 EXPECTED_SPEED = "expected_speed"
 """The feature that has all that was known before the task's own trials."""
 
+_TREES = 30
 _PARAMETERS = {
     "objective": "reg:squarederror",
+    "max_depth": 4,
+    "min_child_weight": 0,
     "eta": 0.25,
     "lambda": 0.5,
     "colsample_bynode": 0.5,
     "nthread": 1,
     "verbosity": 0,
 }
-
-
-def missed_by(expected: Values, seconds: Values) -> tuple[Values, Values]:
-    """How far off one task's expected speeds were, and how much each trial counts.
-
-    What all its configs share says nothing of another task, and is taken out.
-    """
-    speeds = np.log(seconds.min() / seconds)
-    missed, weights = speeds - expected, np.exp(speeds)
-    return missed - np.average(missed, weights=weights), weights
 
 
 class CostModel(Protocol):
@@ -61,29 +54,21 @@ class NoLearning:
 class BoostedTrees:
     """XGBoost learns what was not expected, and most closely among the fast configs."""
 
-    def __init__(
-        self, random: np.random.Generator, trees: int = 30, depth: int = 4, caution: float = 0
-    ) -> None:
-        """`caution` is the least weight of trials from which it draws a conclusion."""
-        self._random, self._count = random, trees
-        self._parameters = _PARAMETERS | {"max_depth": depth, "min_child_weight": caution}
+    def __init__(self, random: np.random.Generator) -> None:
+        self._random = random
         self._trees: Any = None
 
-    def fit(self, rows: Values, labels: Values, weights: Values) -> None:
+    def update(self, features: Features, speeds: Values) -> None:
         import xgboost
 
-        data = xgboost.DMatrix(rows, label=labels, weight=weights, nthread=1)
+        rows, missed = np.column_stack([*features.values()]), speeds - features[EXPECTED_SPEED]
+        data = xgboost.DMatrix(rows, label=missed, weight=np.exp(speeds), nthread=1)
         seed = int(self._random.integers(2**31))
-        self._trees = xgboost.train(self._parameters | {"seed": seed}, data, self._count)
-
-    def output(self, rows: Values) -> Values:
-        return np.asarray(self._trees.inplace_predict(rows), np.float64)
-
-    def update(self, features: Features, speeds: Values) -> None:
-        rows = np.column_stack([*features.values()])
-        self.fit(rows, speeds - features[EXPECTED_SPEED], np.exp(speeds))
+        self._trees = xgboost.train(_PARAMETERS | {"seed": seed}, data, _TREES)
 
     def predict(self, features: Features) -> Values:
-        if self._trees is None or not len(features[EXPECTED_SPEED]):
-            return features[EXPECTED_SPEED]
-        return features[EXPECTED_SPEED] + self.output(np.column_stack([*features.values()]))
+        expected = features[EXPECTED_SPEED]
+        if self._trees is None or not len(expected):
+            return expected
+        missed = self._trees.inplace_predict(np.column_stack([*features.values()]))
+        return expected + np.asarray(missed, np.float64)

@@ -4,7 +4,6 @@ from typing import Any, Protocol
 
 from pydantic import BaseModel
 
-from tunehub_core.messages.lessons import Lesson
 from tunehub_core.trials import Candidate, Template, Trial
 from tunehub_worker.search.blocks import Neighbours
 
@@ -25,7 +24,6 @@ class Question(BaseModel):
     pending: list[Candidate]
     """What is being measured now, here or by another worker."""
     seeds: list[Candidate]
-    lessons: list[Lesson] = []
     hardware: Hardware
     count: int
     random_seed: int

@@ -5,6 +5,7 @@ from the artifacts in microsoft/nnfusion: MIT licence, Copyright (c) Microsoft C
 """
 
 import zlib
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -77,6 +78,10 @@ def _walk(
         values = np.take_along_axis(rows, features[trees, nodes], axis=1)
         nodes = 2 * nodes + 1 + (values >= thresholds[trees, nodes])
     return np.asarray(leaves[trees, nodes - inner_nodes].sum(axis=1))
+
+
+Priors = Callable[[str], Prior | None]
+"""Gives a prior by its name."""
 
 
 @cache

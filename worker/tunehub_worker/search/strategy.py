@@ -7,15 +7,16 @@ import numpy as np
 
 from tunehub_core.trials import Candidate, Template
 from tunehub_worker.search.cost_model import (
+    EXPECTED_SPEED,
     BoostedTrees,
     CostModel,
     Features,
     NewCostModel,
     NoLearning,
 )
-from tunehub_worker.search.experience import Memory
 from tunehub_worker.search.hints import Hints, hints_for
 from tunehub_worker.search.messages import Question
+from tunehub_worker.search.prior import Priors, shipped
 from tunehub_worker.search.space import Points, Space, Values
 
 _POOL = 6_000
@@ -36,9 +37,9 @@ class _TemplateSearch:
         question: Question,
         random: np.random.Generator,
         model: CostModel,
-        memory: Memory,
+        priors: Priors,
     ) -> None:
-        self._model, self._memory, template = model, memory, space.template
+        self._model, self._priors, template = model, priors, space.template
         self.space, self._question, self._random = space, question, random
         trials = [t for t in question.trials if t.candidate.template == template.name]
         pending = [c for c in question.pending if c.template == template.name]
@@ -68,8 +69,17 @@ class _TemplateSearch:
         return hints_for(self.space.template.key, sizes, len(points), self._question.hardware)
 
     def _features(self, points: Points) -> Features:
-        experience = self._memory.recall(self._question, self.space.template.name)
-        return experience.features(self.space, points)
+        """None holds a tensor's size: in place of a split's count of tiles stands the tile."""
+        sizes, hints = self.space.sizes(points), self._hints(points)
+        features: Features = {}
+        for knob in self.space.template.knobs:
+            parts = list(sizes[knob.name].T)
+            if knob.kind == "sp":
+                parts[0] = sizes[knob.name][:, 1:].prod(axis=1)
+            features |= {f"{knob.name}.{n}": part for n, part in enumerate(parts)}
+        prior = self._priors(hints.prior) if hints.prior else None
+        expected = hints.speed + (prior.missed(hints) if prior else 0)
+        return features | hints.derived | {EXPECTED_SPEED: expected}
 
     def _pool(self) -> Points:
         """Viable points: the most promising of a random sample, and all around the best trials."""
@@ -153,16 +163,16 @@ def _neediest(searches: list[_TemplateSearch]) -> _TemplateSearch:
 def propose(
     question: Question,
     new_model: NewCostModel = BoostedTrees,
-    memory: Memory | None = None,
+    priors: Priors = shipped,
     new_space: Callable[[Template], Space] = Space,
 ) -> list[Candidate]:
     """Up to `count` untried configs: the fallback, seeds, other fallbacks, the model's picks."""
     random = np.random.default_rng(
         [question.random_seed, len(question.trials), len(question.pending)]
     )
-    new_model, memory = new_model if question.use_model else NoLearning, memory or Memory()
+    new_model = new_model if question.use_model else NoLearning
     searches = {
-        t.name: _TemplateSearch(new_space(t), question, random, new_model(random), memory)
+        t.name: _TemplateSearch(new_space(t), question, random, new_model(random), priors)
         for t in question.templates
     }
     chosen: list[Candidate] = []

@@ -16,7 +16,6 @@ from tunehub_server.scheduling.planner import Planner
 from tunehub_server.scheduling.rounds.handler import Handler, Request, Result
 from tunehub_server.store import (
     jobs,
-    lessons,
     records,
     rounds,
     seeds,
@@ -84,7 +83,6 @@ class Search(_OnATask[SearchRound, SearchResult]):
         task = tasks.get(db, round_.task)
         if task.trials < _SEEDED_TRIALS:
             request.seeds = seeds.for_task(db, task)
-        request.lessons = lessons.for_task(db, task)
         return _with_trials(db, round_, request)
 
     def finish(self, db: Db, round_: RoundRow, result: SearchResult) -> None:
