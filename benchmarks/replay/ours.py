@@ -5,6 +5,7 @@ import math
 
 import numpy as np
 
+from benchmarks.replay.folds import not_having_seen
 from benchmarks.replay.pools import Pool
 from tunehub_core.trials import Template, Trial
 from tunehub_worker.search import prior
@@ -39,7 +40,7 @@ def orders(pool: Pool, device: str, enough: float, most: float = math.inf) -> li
     @functools.cache
     def unseen(name: str) -> prior.Prior | None:
         whole = prior.shipped(name)
-        return whole and whole.not_having_seen(template.key, device)
+        return whole and not_having_seen(whole, template.key, device)
 
     def run(seed: int) -> list[int]:
         question = Question(

@@ -15,6 +15,7 @@ import numpy as np
 import xgboost
 
 from benchmarks.replay import logs
+from benchmarks.replay.folds import FOLDS, fold_of
 from benchmarks.replay.pools import FEWEST_CONFIGS
 from tunehub_worker.search import prior
 from tunehub_worker.search.hints import Hints
@@ -42,7 +43,7 @@ def examples_of(workloads: list[logs.Workload]) -> list[Example]:
         rows = random.permutation(np.flatnonzero(np.isfinite(workload.seconds)))
         rows = rows[:_CONFIGS_A_WORKLOAD]
         if len(rows) >= FEWEST_CONFIGS and (hints := workload.hints(rows)).prior:
-            found.append((prior.fold_of(workload.template.key), hints, workload.seconds[rows]))
+            found.append((fold_of(workload.template.key), hints, workload.seconds[rows]))
     return found
 
 
@@ -79,7 +80,7 @@ def forest(examples: list[Example], features: list[str]) -> xgboost.Booster:
 def _prior(examples: dict[str, list[Example]]) -> prior.Prior:
     derived = {name for own in examples.values() for _, hints, _ in own for name in hints.derived}
     features = sorted({*derived, "speed"})
-    members = [(name, fold) for name in examples for fold in range(prior.FOLDS)]
+    members = [(name, fold) for name in examples for fold in range(FOLDS)]
     forests = []
     for name, fold in members:
         if not (taught := [example for example in examples[name] if example[0] != fold]):

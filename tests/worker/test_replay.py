@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from benchmarks.replay import budgets, logs, train
+from benchmarks.replay.folds import fold_of, not_having_seen
 from tunehub_core.trials import Template
 from tunehub_worker.search import prior
 from tunehub_worker.search.space import Space
@@ -37,7 +38,7 @@ def lines_of(template):
 @pytest.fixture(scope="module")
 def log(tmp_path_factory):
     folder = tmp_path_factory.mktemp("replay")
-    keys = {prior.fold_of(key): key for key in map(key_of, range(16, 136, 8))}
+    keys = {fold_of(key): key for key in map(key_of, range(16, 136, 8))}
     asked = json.dumps([[TARGET, key] for key in keys.values()])
     described = logs.tvm_scripts(folder).script("describe.py", stdin=asked)
     lines = [line for d in described for line in lines_of(Template.model_validate(d["template"]))]
@@ -75,14 +76,14 @@ def test_the_prior_gives_what_xgboost_would_and_can_leave_out_a_layer_and_a_devi
 
     trained = train.train({"card": workloads})["gpu"]
 
-    unseen = trained.not_having_seen(key, "another.log")
+    unseen = not_having_seen(trained, key, "another.log")
     features = trained.features.tolist()
-    examples = [e for e in train.examples_of(workloads) if e[0] != prior.fold_of(key)]
+    examples = [e for e in train.examples_of(workloads) if e[0] != fold_of(key)]
     expected = train.forest(examples, features).inplace_predict(prior.inputs(hints, features))
     assert len(examples) == len(others)
     assert expected.std() > 0.01
     np.testing.assert_allclose(unseen.missed(hints), expected, atol=1e-5)
-    assert not trained.not_having_seen(key, "CARD.log").missed(hints).any()
+    assert not not_having_seen(trained, key, "CARD.log").missed(hints).any()
 
 
 def test_the_shipped_prior_is_small_and_has_only_features_that_the_hints_give(log):

@@ -4,29 +4,18 @@ The files in `priors` are made by `python -m benchmarks.replay.train`. The trial
 from the artifacts in microsoft/nnfusion: MIT licence, Copyright (c) Microsoft Corporation.
 """
 
-import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tunehub_core.operators.keys import tensors_of
 from tunehub_worker.search.hints import Hints
 from tunehub_worker.search.space import Values
 
 FOLDER = Path(__file__).with_name("priors")
-FOLDS = 3
-
-
-def fold_of(key: list[Any]) -> int:
-    """By the sizes of the weights alone, so a layer stays in its fold at any batch or padding."""
-    weights, _ = tensors_of(key)[:2][-1]
-    sizes = weights[-2:] if key[0].startswith("batch_matmul") else weights
-    return zlib.crc32(repr(sorted(sizes)).encode()) % FOLDS
 
 
 @dataclass(frozen=True)
@@ -43,13 +32,6 @@ class Prior:
     """By forest, tree and node, as are the next two."""
     thresholds: NDArray[np.float32]
     leaves: NDArray[np.float32]
-
-    def not_having_seen(self, key: list[Any], device: str) -> "Prior":
-        """The forests that know neither this layer nor a device whose name is in `device`."""
-        kept = self.folds_left_out == fold_of(key)
-        kept &= [name not in device.lower() for name in self.devices]
-        arrays = {name: array[kept] for name, array in vars(self).items() if name != "features"}
-        return Prior(self.features, **arrays)
 
     def missed(self, hints: Hints) -> Values:
         """What to add to each config's hinted speed."""

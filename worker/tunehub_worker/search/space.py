@@ -1,7 +1,6 @@
 """A template's configs as points: one row of knob choices each."""
 
 import math
-from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -52,11 +51,6 @@ class Space:
             stride *= len(knob.values)
         index = index if self.size < 2**63 else -1
         return Candidate(template=self.template.name, config=config, index=index)
-
-    def points_at(self, indices: Sequence[int]) -> Points:
-        """The points of candidates, by their indices."""
-        strides = np.cumprod([1, *self._lengths[:-1]])
-        return np.asarray(np.array(indices, np.int64)[:, None] // strides % self._lengths, np.int64)
 
     def _given(self, config: Config) -> list[Any]:
         values = {name: value for name, _, value in config}
