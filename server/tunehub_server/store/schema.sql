@@ -60,7 +60,6 @@ CREATE TABLE templates (
     description TEXT NOT NULL,
     PRIMARY KEY (task_id, name)
 );
-CREATE INDEX templates_by_name ON templates (name, task_id);
 
 CREATE TABLE trials (
     id INTEGER PRIMARY KEY,

@@ -53,3 +53,4 @@ DROP TABLE IF EXISTS layers;
 DROP TABLE IF EXISTS layout_choices;
 ALTER TABLE tasks DROP COLUMN conversions;
 ALTER TABLE models DROP COLUMN retreats;
+DROP INDEX IF EXISTS templates_by_name;

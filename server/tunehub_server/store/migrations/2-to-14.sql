@@ -96,7 +96,6 @@ CREATE INDEX open_workloads ON workloads (task_id, job_id) WHERE open;
 CREATE INDEX workloads_by_queue ON workloads (queue, job_id, target) WHERE open;
 CREATE INDEX workloads_of_task ON workloads (task_id, job_id, status);
 CREATE INDEX workload_records_of_task ON workload_records (task_id);
-CREATE INDEX templates_by_name ON templates (name, task_id);
 CREATE INDEX refused_imports ON imported (device) WHERE refused NOTNULL;
 CREATE INDEX unbuilt_by_device ON unbuilt (held, device);
 CREATE INDEX rewritten_models ON models (rewritten_digest) WHERE rewritten_digest IS NOT NULL;
