@@ -3,7 +3,7 @@
 import zlib
 from typing import Any
 
-from tunehub_core.keys import tensors_of
+from tunehub_core.operators.keys import tensors_of
 from tunehub_worker.search.prior import Prior
 
 FOLDS = 3

@@ -4,10 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field
 
-from tunehub_core.devices import Device
-from tunehub_core.input_shapes import Shapes
 from tunehub_core.messages import BuildSetting, ModelCheck
-from tunehub_core.messages.lessons import Lesson
 from tunehub_core.models.input_shapes import Shapes
 from tunehub_core.operators import Kernel, Tunable
 from tunehub_core.targets.devices import Device
