@@ -1,6 +1,5 @@
 """The choices of the product's own strategy, when it may propose only what a pool has."""
 
-import functools
 import math
 
 import numpy as np
@@ -9,7 +8,7 @@ from benchmarks.replay.folds import not_having_seen
 from benchmarks.replay.pools import Pool
 from tunehub_core.trials import Template, Trial
 from tunehub_worker.search import prior
-from tunehub_worker.search.messages import Question
+from tunehub_worker.search.messages import SearchState
 from tunehub_worker.search.space import Points, Space
 from tunehub_worker.search.strategy import propose
 
@@ -37,13 +36,10 @@ def orders(pool: Pool, device: str, enough: float, most: float = math.inf) -> li
     template = pool.workload.template.model_copy(update={"fallback": None})
     space, position = _PoolSpace(template, pool.points), {i: n for n, i in enumerate(pool.indices)}
 
-    @functools.cache
-    def unseen(name: str) -> prior.Prior | None:
-        whole = prior.shipped(name)
-        return whole and not_having_seen(whole, template.key, device)
+    unseen = not_having_seen(prior.shipped(), template.key, device)
 
     def run(seed: int) -> list[int]:
-        question = Question(
+        state = SearchState(
             templates=[template],
             trials=[],
             pending=[],
@@ -54,12 +50,12 @@ def orders(pool: Pool, device: str, enough: float, most: float = math.inf) -> li
         )
         order: list[int] = []
         while len(order) < most and not pool.is_done(order, enough):
-            if not (chosen := propose(question, priors=unseen, new_space=lambda _: space)):
+            if not (chosen := propose(state, prior=unseen, new_space=lambda _: space)):
                 return [*dict.fromkeys([*order, *position.values()])]
             for candidate in chosen:
                 order.append(position[candidate.index])
                 seconds = pool.seconds[order[-1]]
-                question.trials.append(Trial(candidate=candidate, outcome="ok", seconds=seconds))
+                state.trials.append(Trial(candidate=candidate, outcome="ok", seconds=seconds))
         return order
 
     return [run(seed) for seed in range(pool.seeds)]

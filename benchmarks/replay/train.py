@@ -1,4 +1,4 @@
-"""Rebuilds those of the package's priors for which the logs have trials.
+"""Trains the package's prior for GPU kernels anew.
 
 python -m benchmarks.replay.train --device NAME FILE... [--device NAME FILE...] [--leave-out REGEX]
 
@@ -7,7 +7,6 @@ Give it only logs whose licence allows that.
 
 import argparse
 import json
-from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
@@ -42,7 +41,7 @@ def examples_of(workloads: list[logs.Workload]) -> list[Example]:
     for workload in workloads:
         rows = random.permutation(np.flatnonzero(np.isfinite(workload.seconds)))
         rows = rows[:_CONFIGS_A_WORKLOAD]
-        if len(rows) >= FEWEST_CONFIGS and (hints := workload.hints(rows)).prior:
+        if len(rows) >= FEWEST_CONFIGS and (hints := workload.hints(rows)).has_prior:
             found.append((fold_of(workload.template.key), hints, workload.seconds[rows]))
     return found
 
@@ -84,21 +83,15 @@ def _prior(examples: dict[str, list[Example]]) -> prior.Prior:
     forests = []
     for name, fold in members:
         if not (taught := [example for example in examples[name] if example[0] != fold]):
-            raise SystemExit(
-                f"The logs of {name} have too few layers for {examples[name][0][1].prior}."
-            )
+            raise SystemExit(f"The logs of {name} have too few layers.")
         dump = forest(taught, features).get_dump(dump_format="json")
         forests.append([*zip(*(complete_tree(json.loads(tree)) for tree in dump), strict=True)])
     columns = [features, *zip(*members, strict=True), *zip(*forests, strict=True)]
     return prior.Prior(*map(np.array, columns))
 
 
-def train(devices: dict[str, list[logs.Workload]]) -> dict[str, prior.Prior]:
-    examples: dict[str, dict[str, list[Example]]] = defaultdict(lambda: defaultdict(list))
-    for device, workloads in devices.items():
-        for example in examples_of(workloads):
-            examples[str(example[1].prior)][device].append(example)
-    return {name: _prior(own) for name, own in examples.items()}
+def train(devices: dict[str, list[logs.Workload]]) -> prior.Prior:
+    return _prior({device: examples_of(workloads) for device, workloads in devices.items()})
 
 
 def main() -> None:
@@ -115,9 +108,8 @@ def main() -> None:
         ]
         for name, *files in options.device
     }
-    for name, trained in train(devices).items():
-        np.savez_compressed(file := prior.FOLDER / f"{name}.npz", **vars(trained))
-        print(f"Wrote {file}, {file.stat().st_size:,} bytes.")
+    np.savez_compressed(prior.FILE, **vars(train(devices)))
+    print(f"Wrote {prior.FILE}, {prior.FILE.stat().st_size:,} bytes.")
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ from tunehub import _files, _models
 from tunehub_apply.files import local_path
 from tunehub_core.errors import InputError, ServerUnavailable, describe_invalid
 from tunehub_core.logs import ImportReport, pieces
-from tunehub_core.logs.report import ImportStatus, RefusedRecord, extend
+from tunehub_core.logs.report import ImportStatus, extend
 from tunehub_core.messages import DeviceStatus, Job, JobRequest, JobSummary, Page, WorkerStatus
 from tunehub_core.messages.upkeep import Removal
 from tunehub_core.operators import Operator
@@ -281,17 +281,19 @@ class Client:
             extend(report, part, before)
         if report.held:
             on_wait(report)
-            report.refused = [r for name in report.devices for r in self._await_builds(name)]
-            report.held = 0
+            self._await_checks(report)
         return report
 
     def _import_status(self, device: str) -> ImportStatus:
         return self._connection.fetch(ImportStatus, "GET", _path("logs", device, "imports"))
 
-    def _await_builds(self, device: str) -> list[RefusedRecord]:
-        while (status := self._import_status(device)).held:
+    def _await_checks(self, report: ImportReport) -> None:
+        """Wait for the live workers, and say what is not served."""
+        while any(self._import_status(device).held for device in report.devices):
             time.sleep(_POLL_SECONDS)
-        return status.refused
+        statuses = [self._import_status(device) for device in report.devices]
+        report.refused = [record for status in statuses for record in status.refused]
+        report.held = sum(status.waiting for status in statuses)
 
     def devices(self) -> list[DeviceStatus]:
         return self._connection.fetch(Page[DeviceStatus], "GET", "/v1/devices").items

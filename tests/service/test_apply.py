@@ -95,7 +95,7 @@ def build(cluster, toolchain):
 
 def test_the_shared_log_comes_first_then_tophub_and_the_rest_is_submitted(cluster, build):
     cluster.start_server()
-    cluster.client.import_log(cluster.folder / "ours.log", device="box")
+    assert cluster.client.import_log(cluster.folder / "ours.log", device="box").held == 1
     cluster.pass_imports()
     (cluster.folder / "ours.log").write_text(cluster.client.device_log("box"))
 

@@ -74,7 +74,7 @@ def test_the_prior_gives_what_xgboost_would_and_can_leave_out_a_layer_and_a_devi
     scored, *others = workloads = logs.read(log, log.parent)
     hints, key = scored.hints(), scored.template.key
 
-    trained = train.train({"card": workloads})["gpu"]
+    trained = train.train({"card": workloads})
 
     unseen = not_having_seen(trained, key, "another.log")
     features = trained.features.tolist()
@@ -89,8 +89,8 @@ def test_the_prior_gives_what_xgboost_would_and_can_leave_out_a_layer_and_a_devi
 def test_the_shipped_prior_is_small_and_has_only_features_that_the_hints_give(log):
     hints = logs.read(log, log.parent)[0].hints()
 
-    assert sum(file.stat().st_size for file in prior.FOLDER.iterdir()) < 2**20
-    assert set(prior.shipped("gpu").features) <= {*hints.derived, "speed"}
+    assert prior.FILE.stat().st_size < 2**20
+    assert set(prior.shipped().features) <= {*hints.derived, "speed"}
 
 
 def test_a_replayed_search_stops_as_the_service_would():

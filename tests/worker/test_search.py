@@ -7,7 +7,7 @@ import pytest
 
 from tunehub_core.trials import Candidate, Knob, Template, Trial
 from tunehub_worker.search.hints import NoHints, hints_for
-from tunehub_worker.search.messages import Hardware, Question
+from tunehub_worker.search.messages import Hardware, SearchState
 from tunehub_worker.search.space import Space
 from tunehub_worker.search.strategy import propose
 
@@ -31,7 +31,7 @@ def search(templates, budget, cost=bowl, seed=0, **options):
     trials = []
     while len(trials) < budget:
         fields = {"pending": [], "seeds": [], "hardware": Hardware(), "count": 3} | options
-        batch = propose(Question(templates=templates, trials=trials, random_seed=seed, **fields))
+        batch = propose(SearchState(templates=templates, trials=trials, random_seed=seed, **fields))
         if not batch:
             break
         trials += [Trial(candidate=c, outcome="ok", seconds=cost(c)) for c in batch]
@@ -80,29 +80,6 @@ def test_a_seed_from_another_shape_is_tried_next_and_pending_configs_never():
 
     assert trials[0].candidate.config == [["k0", "sp", [-1, 32]], ["k1", "sp", [-1, 128]]]
     assert len(trials) == 63
-
-
-def test_another_cost_model_takes_the_place_of_xgboost():
-    class LikesLargeTiles:
-        def update(self, features, speeds):
-            raise AssertionError("there are no trials to learn from")
-
-        def predict(self, features):
-            return features["k0.1"] + features["k1.1"]
-
-    question = Question(
-        templates=[template(2)],
-        trials=[],
-        pending=[],
-        seeds=[],
-        hardware=Hardware(),
-        count=2,
-        random_seed=0,
-    )
-
-    _, chosen = propose(question, lambda _: LikesLargeTiles())
-
-    assert [value for _, _, value in chosen.config] == [[-1, 128], [-1, 128]]
 
 
 def test_hints_that_do_not_fit_a_template_are_reported():

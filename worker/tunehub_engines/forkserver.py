@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import array
 import contextlib
+import gc
 import importlib.util
 import json
 import os
@@ -59,9 +60,10 @@ def _load(setup: Setup) -> Calls:
     # On a full disk Python would move on to another folder, which nobody clears.
     tempfile.tempdir = os.environ.get("TMPDIR")
     linking.for_a_board[:] = setup.linker or []
-    engine: EngineCalls = importlib.import_module(f"tunehub_engines.{_engine(setup)}.calls").Calls(
-        setup
-    )
+    gc.disable()  # collecting would take a fifth of the time that importing TVM does
+    calls = importlib.import_module(f"tunehub_engines.{_engine(setup)}.calls")
+    engine: EngineCalls = calls.Calls(setup)
+    gc.enable()
     from tunehub_engines.runners.session import Session  # the engine must import TVM first
 
     session: RunnerCalls = Session(setup)

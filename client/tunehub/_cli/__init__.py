@@ -1,5 +1,6 @@
 """The command line. Results go to stdout; progress and errors go to stderr."""
 
+import gc
 import signal
 import sys
 from collections.abc import Callable
@@ -64,6 +65,7 @@ def _options(
 
 
 def main() -> None:
+    gc.freeze()  # or collections walk all that was imported, which slows the start and the exit
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         typer.main.get_command(app)(prog_name="tunehub")

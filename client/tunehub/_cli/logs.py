@@ -163,9 +163,7 @@ def push(
         report = client._import_log(stream, device, _say_why_it_waits)
         for name in report.devices:
             check_here(store.settings, client, name, has_unchecked=False)
-        statuses = [client._import_status(name) for name in report.devices]
-    report.refused = [record for status in statuses for record in status.refused]
-    report.held = sum(status.waiting for status in statuses)
+        client._await_checks(report)
     if json:
         print_json(report)
     else:

@@ -18,7 +18,7 @@ def choose_devices(
     The device on which fallbacks will be tuned comes first: one in `live` or, in a private store,
     the one whose worker ran last. Of equal ones, the one that was here first does.
     """
-    known = devices.by_age(db)
+    known = devices.known(db)
     if model_of(target) and (named := device_named_by(target)) in known:
         return [named]
     records, worked = summaries.records_by_device(db), devices.with_own_worker(db)

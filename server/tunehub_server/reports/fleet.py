@@ -27,7 +27,7 @@ def device_list(db: Db, fleet: Fleet) -> list[DeviceStatus]:
     live, records = fleet.live_by_device(), summaries.records_by_device(db)
     return [
         DeviceStatus(**dict(device), workers=live[name], records=records.get(name, 0))
-        for name, device in devices.known(db).items()
+        for name, device in sorted(devices.known(db).items())
     ]
 
 

@@ -16,11 +16,6 @@ _REASON = (
 )
 
 
-def _is_the_stores(error: Exception) -> bool:
-    """As on a full disk or a damaged page, when SQLite may have rolled everything back."""
-    return type(error) in (sqlite3.OperationalError, sqlite3.DatabaseError)
-
-
 @contextlib.contextmanager
 def isolated(db: Db, job_id: str) -> Iterator[None]:
     """An exception fails the job, which would otherwise meet it again at every tick."""
@@ -28,7 +23,8 @@ def isolated(db: Db, job_id: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if _is_the_stores(error):
+        # On a full disk or a damaged page, SQLite may have rolled everything back.
+        if type(error) in (sqlite3.OperationalError, sqlite3.DatabaseError):
             raise
         db.execute("ROLLBACK TO isolated")
         logger.exception("Scheduling failed, so the job fails.", extra={"job": job_id})

@@ -9,16 +9,7 @@ from tunehub_core.rounds import Grant, Reservation, RoundKind
 from tunehub_core.trials import Candidate
 from tunehub_server.scheduling import budget, placement
 from tunehub_server.scheduling.isolation import isolated
-from tunehub_server.store import (
-    devices,
-    jobs,
-    models,
-    records,
-    rounds,
-    tasks,
-    trials,
-    workloads,
-)
+from tunehub_server.store import devices, jobs, models, records, rounds, tasks, trials, workloads
 from tunehub_server.store.database import Db
 from tunehub_server.store.jobs import JobRow
 from tunehub_server.store.rounds import RoundRow

@@ -194,8 +194,7 @@ class Scheduler:
 
         def begin(db: Db) -> tuple[RoundRow, Any]:
             round_ = rounds.claim(db, self._get(db, round_id), worker)
-            request = self._handlers[round_.kind].begin(db, round_, self._planner(db))
-            return self._get(db, round_id), request  # read again, with its cursor
+            return round_, self._handlers[round_.kind].begin(db, round_, self._planner(db))
 
         def encode(round_: RoundRow, request: Any) -> list[bytes]:
             with self.database.read() as db:

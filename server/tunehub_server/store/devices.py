@@ -88,21 +88,16 @@ def get(db: Db, name: str) -> Device | None:
 
 
 def known(db: Db, with_removed: bool = False) -> dict[str, Device]:
-    query = "SELECT name, description FROM devices WHERE ? OR NOT removed ORDER BY name"
-    rows = db.execute(query, (with_removed,))
-    return {name: Device.model_validate_json(description) for name, description in rows}
-
-
-def by_age(db: Db) -> dict[str, Device]:
     """The one that has been known longest first."""
-    rows = db.execute("SELECT name, description FROM devices WHERE NOT removed ORDER BY rowid")
+    query = "SELECT name, description FROM devices WHERE ? OR NOT removed ORDER BY rowid"
+    rows = db.execute(query, (with_removed,))
     return {name: Device.model_validate_json(description) for name, description in rows}
 
 
 def named(db: Db, name: str) -> Device:
     if device := get(db, name):
         return device
-    names = ", ".join(known(db)) or "none yet"
+    names = ", ".join(sorted(known(db))) or "none yet"
     raise NotFound(f"There is no device {name[:100]!r}. Known devices: {names}.")
 
 
@@ -114,3 +109,8 @@ def places(db: Db) -> list[Place]:
         "ORDER BY devices.rowid, registered_at DESC"
     )
     return [Place(devices[name], engine, version) for name, engine, version in rows]
+
+
+def log_revision(db: Db, name: str) -> int:
+    """Changes whenever the device's shared log may have. Triggers keep the count."""
+    return sql.value(db, "SELECT revision FROM log_revisions WHERE device = ?", name) or 0

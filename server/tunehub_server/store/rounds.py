@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from tunehub_core.rounds import RoundKind
 from tunehub_server.errors import Conflict, NotFound
-from tunehub_server.store import sql
+from tunehub_server.store import sql, trials
 from tunehub_server.store.database import Db
 
 
@@ -21,6 +21,7 @@ class RoundRow(NamedTuple):
     worker: str | None = None
     claimed_at: float | None = None
     cursor: int = 0
+    """The last trial that the round was given."""
 
     @property
     def task(self) -> int:
@@ -53,13 +54,9 @@ def create(db: Db, job_id: str, kind: RoundKind, queue: str, task_id: int | None
 def claim(db: Db, round_: RoundRow, worker: str) -> RoundRow:
     if round_.worker not in (None, worker):
         raise Conflict("Another worker has this round. Take the next one from the queue.")
-    sql.update(db, "rounds", round_.id, worker=worker, claimed_at=time.time())
-    return round_._replace(worker=worker)
-
-
-def set_cursor(db: Db, round_id: str, cursor: int) -> None:
-    """Note the last trial that the round was given."""
-    sql.update(db, "rounds", round_id, cursor=cursor)
+    cursor = trials.last_id(db, round_.task_id) if round_.task_id else 0
+    sql.update(db, "rounds", round_.id, worker=worker, claimed_at=time.time(), cursor=cursor)
+    return round_._replace(worker=worker, cursor=cursor)
 
 
 def end(db: Db, round_id: str) -> None:

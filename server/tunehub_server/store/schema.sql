@@ -121,7 +121,6 @@ CREATE TABLE unbuilt (
     held INTEGER NOT NULL,                   -- some worker can build it, so it waits for that
     PRIMARY KEY (device, template, key, target)
 );
-CREATE INDEX unbuilt_by_device ON unbuilt (held, device);
 CREATE INDEX unbuilt_by_target ON unbuilt (device, target, held);
 
 -- The configs that users have withdrawn, from every generation of a task.

@@ -8,7 +8,7 @@ from tunehub_core.trials import Candidate
 from tunehub_worker import own_xgboost
 from tunehub_worker.processes.children import Child, ChildError, spawn
 from tunehub_worker.processes.watchdog import Watchdog
-from tunehub_worker.search.messages import Answer, Question, SearchCalls
+from tunehub_worker.search.messages import Proposal, SearchCalls, SearchState
 from tunehub_worker.settings import WorkerSettings
 
 logger = logging.getLogger(__name__)
@@ -42,17 +42,17 @@ class Searcher:
         self._child = spawn(command, no_secrets | single_threaded, self._watchdog)
         return self._child
 
-    def ask(self, question: Question) -> Child:
-        """Put the question, and give the child to wait for."""
+    def ask(self, state: SearchState) -> Child:
+        """Ask for candidates, and give the child to wait for."""
         child = self._child if self._child and self._child.alive else self._start()
-        question.use_model = self._crashes < _CRASHES_WITH_MODEL
-        child.send(_ANSWER_SECONDS, SearchCalls.propose, question.model_dump())
+        state.use_model = self._crashes < _CRASHES_WITH_MODEL
+        child.send(_ANSWER_SECONDS, SearchCalls.propose, state.model_dump())
         return child
 
     def answer(self, child: Child) -> list[Candidate] | None:
-        """The candidates, or None if the process crashed and the question must be put again."""
+        """The candidates, or None if the process crashed and must be asked again."""
         try:
-            answer = Answer.model_validate(child.receive())
+            answer = Proposal.model_validate(child.receive())
         except ChildError as error:
             self._crashes += 1
             logger.warning("The search failed: %s", error)

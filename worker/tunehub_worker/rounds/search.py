@@ -18,7 +18,7 @@ from tunehub_worker.processes.children import (
 )
 from tunehub_worker.processes.watchdog import Stopped
 from tunehub_worker.rounds.context import Context, OnATask
-from tunehub_worker.search.messages import Question
+from tunehub_worker.search.messages import SearchState
 from tunehub_worker.search.space import Space
 
 # A kernel that needs this many times the best one's time is cut off.
@@ -99,17 +99,17 @@ class _Search(OnATask):
         while self._waiting and len(self._building) < room:
             self._start_build(self._waiting.popleft())
         if self._wants_more and not self._proposing and len(self._waiting) < self._context.builders:
-            self._proposing = self._context.searcher.ask(self._question())
+            self._proposing = self._context.searcher.ask(self._state())
         return bool(self._busy() or self._built)
 
-    def _question(self) -> Question:
+    def _state(self) -> SearchState:
         pending = [
             *self._elsewhere,
             *self._waiting,
             *self._building.values(),
             *(c for c, _ in self._built),
         ]
-        return Question(
+        return SearchState(
             templates=self._task.templates,
             trials=list(self._trials.values()),
             pending=[candidate for candidate in pending if candidate.id not in self._trials],

@@ -31,16 +31,6 @@ class Finalist:
         return str(self.failure) if self.failure else None
 
 
-def _led_by_the_first(records: list[Record]) -> list[Record]:
-    """TVM picks by the kernel's time alone, so no record that it would prefer may stay."""
-    return records[:1] + [
-        record
-        for record in records[1:]
-        if record.seconds >= records[0].seconds
-        and record.candidate.template != records[0].candidate.template
-    ]
-
-
 class Verdict:
     def __init__(self, round_: ConfirmRound, neighbours: Neighbours) -> None:
         self._round, self._neighbours = round_, neighbours
@@ -77,7 +67,9 @@ class Verdict:
             template, gains = record.candidate.template, self._beats(record, baseline, _LEAST_GAIN)
             if gains or record.is_fallback or template != self.fallback.template:
                 records.setdefault(template, record)
-        return _led_by_the_first([*records.values()])
+        # TVM picks by the kernel's time alone, so no record that it would prefer may stay.
+        ranked = [*records.values()]
+        return [record for record in ranked if record.seconds >= ranked[0].seconds]
 
     def _lost_templates(self, finalists: list[Finalist], rejections: list[Rejection]) -> list[str]:
         """A sentence for each template that was tried and gave no sound config."""

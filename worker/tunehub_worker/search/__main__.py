@@ -7,7 +7,7 @@ import warnings
 
 from tunehub_engines.lifetime import die_with_parent
 from tunehub_worker.search.hints import NoHints
-from tunehub_worker.search.messages import Answer, Question
+from tunehub_worker.search.messages import Proposal, SearchState
 from tunehub_worker.search.strategy import propose
 
 
@@ -16,10 +16,10 @@ def main() -> None:
     channel = socket.socket(fileno=0)
     for line in channel.makefile("r"):
         with warnings.catch_warnings(record=True, action="always", category=NoHints) as caught:
-            question = Question.model_validate(json.loads(line)["positional"][0])
-            candidates = propose(question)
+            state = SearchState.model_validate(json.loads(line)["positional"][0])
+            candidates = propose(state)
         notes = {str(warning.message) for warning in caught if warning.category is NoHints}
-        answer = {"result": Answer(candidates=candidates, notes=sorted(notes)).model_dump()}
+        answer = {"result": Proposal(candidates=candidates, notes=sorted(notes)).model_dump()}
         channel.sendall(json.dumps(answer).encode() + b"\n")
 
 

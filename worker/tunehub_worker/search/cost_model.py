@@ -1,7 +1,6 @@
 """Predicts a config's speed from named features, which need no lowered code and so no TVM."""
 
-from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -26,33 +25,11 @@ _PARAMETERS = {
 }
 
 
-class CostModel(Protocol):
-    """For one template of one task. A speed is a logarithm, and 0 is the best trial's."""
+class CostModel:
+    """XGBoost learns what was not expected of one template, most closely among the fast configs.
 
-    def update(self, features: Features, speeds: Values) -> None:
-        """Learn from all the trials so far."""
-
-    def predict(self, features: Features) -> Values: ...
-
-
-NewCostModel = Callable[[np.random.Generator], CostModel]
-
-
-class NoLearning:
-    """Learns nothing, and so still works where XGBoost does not."""
-
-    def __init__(self, _: np.random.Generator) -> None:
-        pass
-
-    def update(self, features: Features, speeds: Values) -> None:
-        pass
-
-    def predict(self, features: Features) -> Values:
-        return features[EXPECTED_SPEED]
-
-
-class BoostedTrees:
-    """XGBoost learns what was not expected, and most closely among the fast configs."""
+    A speed is a logarithm, and 0 is the best trial's.
+    """
 
     def __init__(self, random: np.random.Generator) -> None:
         self._random = random

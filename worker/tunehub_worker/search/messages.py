@@ -18,7 +18,7 @@ class Hardware(BaseModel):
     warp: int = 32
 
 
-class Question(BaseModel):
+class SearchState(BaseModel):
     templates: list[Template]
     trials: list[Trial]
     pending: list[Candidate]
@@ -33,12 +33,12 @@ class Question(BaseModel):
     """Whether seeds go before the fallback, which the confirm round times in any case."""
 
 
-class Answer(BaseModel):
+class Proposal(BaseModel):
     candidates: list[Candidate]
     notes: list[str]
     """What the user should know of how they were chosen."""
 
 
 class SearchCalls(Protocol):
-    def propose(self, question: dict[str, Any]) -> dict[str, Any]:
-        """Takes a `Question` and gives an `Answer`, both as JSON."""
+    def propose(self, state: dict[str, Any]) -> dict[str, Any]:
+        """Takes a `SearchState` and gives an `Proposal`, both as JSON."""

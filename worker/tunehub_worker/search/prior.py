@@ -1,10 +1,9 @@
-"""What the hints miss, as learnt from trials beforehand. It needs no XGBoost.
+"""What the hints miss of a tiled GPU kernel, as learnt from trials beforehand. It needs no XGBoost.
 
-The files in `priors` are made by `python -m benchmarks.replay.train`. The trials of `gpu.npz` are
+`python -m benchmarks.replay.train` makes the file. Its trials are
 from the artifacts in microsoft/nnfusion: MIT licence, Copyright (c) Microsoft Corporation.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -15,7 +14,7 @@ from numpy.typing import NDArray
 from tunehub_worker.search.hints import Hints
 from tunehub_worker.search.space import Values
 
-FOLDER = Path(__file__).with_name("priors")
+FILE = Path(__file__).with_name("gpu_prior.npz")
 
 
 @dataclass(frozen=True)
@@ -62,14 +61,7 @@ def _walk(
     return np.asarray(leaves[trees, nodes - inner_nodes].sum(axis=1))
 
 
-Priors = Callable[[str], Prior | None]
-"""Gives a prior by its name."""
-
-
 @cache
-def shipped(name: str) -> Prior | None:
-    file = FOLDER / f"{name}.npz"
-    if not file.exists():
-        return None
-    with np.load(file) as arrays:
+def shipped() -> Prior:
+    with np.load(FILE) as arrays:
         return Prior(**arrays)

@@ -6,17 +6,10 @@ from functools import partial
 import numpy as np
 
 from tunehub_core.trials import Candidate, Template
-from tunehub_worker.search.cost_model import (
-    EXPECTED_SPEED,
-    BoostedTrees,
-    CostModel,
-    Features,
-    NewCostModel,
-    NoLearning,
-)
+from tunehub_worker.search.cost_model import EXPECTED_SPEED, CostModel, Features
 from tunehub_worker.search.hints import Hints, hints_for
-from tunehub_worker.search.messages import Question
-from tunehub_worker.search.prior import Priors, shipped
+from tunehub_worker.search.messages import SearchState
+from tunehub_worker.search.prior import Prior, shipped
 from tunehub_worker.search.space import Points, Space, Values
 
 _POOL = 6_000
@@ -32,25 +25,20 @@ _WORST_LOG_SPEED = -2.5
 
 class _TemplateSearch:
     def __init__(
-        self,
-        space: Space,
-        question: Question,
-        random: np.random.Generator,
-        model: CostModel,
-        priors: Priors,
+        self, space: Space, state: SearchState, random: np.random.Generator, prior: Prior
     ) -> None:
-        self._model, self._priors, template = model, priors, space.template
-        self.space, self._question, self._random = space, question, random
-        trials = [t for t in question.trials if t.candidate.template == template.name]
-        pending = [c for c in question.pending if c.template == template.name]
+        self._model, self._prior, template = CostModel(random), prior, space.template
+        self.space, self._state, self._random = space, state, random
+        trials = [t for t in state.trials if t.candidate.template == template.name]
+        pending = [c for c in state.pending if c.template == template.name]
         self._seen = {c.id for c in [*(t.candidate for t in trials), *pending]}
         self.spent = sum(t.outcome != "invalid" for t in trials) + len(pending)
         self._seconds = np.array(
             [t.seconds if t.outcome == "ok" else np.inf for t in trials], float
         )
-        added = question.neighbours.added_seconds
+        added = state.neighbours.added_seconds
         costs = self._seconds + [added(template.name, t.candidate.config) for t in trials]
-        self._blocks = question.neighbours.choices(template)
+        self._blocks = state.neighbours.choices(template)
         self.best, self._order = float(costs.min(initial=np.inf)), np.argsort(costs)
         self._points = self._locate([t.candidate for t in trials])
         self._visited = np.concatenate([self._points, self._locate(pending)])
@@ -66,7 +54,7 @@ class _TemplateSearch:
 
     def _hints(self, points: Points) -> Hints:
         sizes = self.space.sizes(points)
-        return hints_for(self.space.template.key, sizes, len(points), self._question.hardware)
+        return hints_for(self.space.template.key, sizes, len(points), self._state.hardware)
 
     def _features(self, points: Points) -> Features:
         """None holds a tensor's size: in place of a split's count of tiles stands the tile."""
@@ -77,8 +65,7 @@ class _TemplateSearch:
             if knob.kind == "sp":
                 parts[0] = sizes[knob.name][:, 1:].prod(axis=1)
             features |= {f"{knob.name}.{n}": part for n, part in enumerate(parts)}
-        prior = self._priors(hints.prior) if hints.prior else None
-        expected = hints.speed + (prior.missed(hints) if prior else 0)
+        expected = hints.speed + (self._prior.missed(hints) if hints.has_prior else 0)
         return features | hints.derived | {EXPECTED_SPEED: expected}
 
     def _pool(self) -> Points:
@@ -98,7 +85,8 @@ class _TemplateSearch:
     def _rank(self) -> tuple[Points, Values]:
         """The pool, and the logarithm of each point's expected speed."""
         pool, fastest = self._pool(), self._seconds.min(initial=np.inf)
-        if len(pool) and np.isfinite(self._seconds).sum() >= _FEWEST_TO_FIT:
+        enough = np.isfinite(self._seconds).sum() >= _FEWEST_TO_FIT
+        if self._state.use_model and enough and len(pool):
             measured = np.log(np.maximum(fastest / self._seconds, np.exp(_WORST_LOG_SPEED)))
             self._model.update(self._features(self._points), measured)
         return pool, self._model.predict(self._features(pool))
@@ -161,35 +149,29 @@ def _neediest(searches: list[_TemplateSearch]) -> _TemplateSearch:
 
 
 def propose(
-    question: Question,
-    new_model: NewCostModel = BoostedTrees,
-    priors: Priors = shipped,
-    new_space: Callable[[Template], Space] = Space,
+    state: SearchState, prior: Prior | None = None, new_space: Callable[[Template], Space] = Space
 ) -> list[Candidate]:
     """Up to `count` untried configs: the fallback, seeds, other fallbacks, the model's picks."""
-    random = np.random.default_rng(
-        [question.random_seed, len(question.trials), len(question.pending)]
-    )
-    new_model = new_model if question.use_model else NoLearning
+    random = np.random.default_rng([state.random_seed, len(state.trials), len(state.pending)])
     searches = {
-        t.name: _TemplateSearch(new_space(t), question, random, new_model(random), priors)
-        for t in question.templates
+        t.name: _TemplateSearch(new_space(t), state, random, prior or shipped())
+        for t in state.templates
     }
     chosen: list[Candidate] = []
     default, *others = searches.values()
     fallback = [partial(default.take_fallback, even_if_unviable=True)]
     seeded = [
-        partial(searches[s.template].take_like, s) for s in question.seeds if s.template in searches
+        partial(searches[s.template].take_like, s) for s in state.seeds if s.template in searches
     ]
     first = [
-        *(seeded + fallback if question.in_a_hurry else fallback + seeded),
+        *(seeded + fallback if state.in_a_hurry else fallback + seeded),
         *(partial(search.take_fallback, even_if_unviable=False) for search in others),
     ]
     for take in first:
-        if len(chosen) < question.count and (candidate := take()):
+        if len(chosen) < state.count and (candidate := take()):
             chosen.append(candidate)
     unexhausted = list(searches.values())
-    while unexhausted and len(chosen) < question.count:
+    while unexhausted and len(chosen) < state.count:
         search = _neediest(unexhausted)
         if candidate := search.take_next():
             chosen.append(candidate)

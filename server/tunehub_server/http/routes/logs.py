@@ -26,7 +26,7 @@ from tunehub_server.http.routes.dependencies import RawBody, TheScheduler
 from tunehub_server.reports.imports import import_status
 from tunehub_server.reports.jobs import model_of
 from tunehub_server.scheduling.scheduler import Scheduler
-from tunehub_server.store import imports, jobs, revisions
+from tunehub_server.store import devices, imports, jobs
 
 router = APIRouter(prefix="/v1", tags=["logs"], default_response_class=PlainTextResponse)
 
@@ -97,7 +97,7 @@ async def _shared_log(scheduler: Scheduler, asked: _Asked, if_none_match: str | 
         return autotvm.with_device(log, asked.device) if asked.origin else log
 
     with scheduler.database.read() as db:
-        revision = tuple(revisions.of_log(db, name) for name in (asked.device, *asked.stand_ins))
+        revision = tuple(devices.log_revision(db, d) for d in (asked.device, *asked.stand_ins))
     return await _DOWNLOADS.answer((asked, revision), make, if_none_match)
 
 

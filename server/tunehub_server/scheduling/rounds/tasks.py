@@ -14,16 +14,7 @@ from tunehub_core.rounds import (
 )
 from tunehub_server.scheduling.planner import Planner
 from tunehub_server.scheduling.rounds.handler import Handler, Request, Result
-from tunehub_server.store import (
-    jobs,
-    records,
-    rounds,
-    seeds,
-    tasks,
-    trials,
-    withdrawals,
-    workloads,
-)
+from tunehub_server.store import jobs, records, seeds, tasks, trials, withdrawals, workloads
 from tunehub_server.store.database import Db
 from tunehub_server.store.rounds import RoundRow
 
@@ -34,7 +25,6 @@ _SEEDED_TRIALS = 16
 
 def _start(db: Db, round_: RoundRow) -> tasks.TaskRow:
     jobs.start(db, round_.task)
-    rounds.set_cursor(db, round_.id, trials.last_id(db, round_.task))
     return tasks.get(db, round_.task)
 
 
@@ -76,7 +66,7 @@ class Search(_OnATask[SearchRound, SearchResult]):
             job=round_.job_id,
             task=tasks.describe(db, task),
             seconds=planner.search_seconds(jobs.get(db, round_.job_id), task),
-            cursor=trials.last_id(db, task.id),
+            cursor=round_.cursor,
         )
 
     def encode(self, db: Db, round_: RoundRow, request: SearchRound) -> list[bytes]:

@@ -54,3 +54,4 @@ DROP TABLE IF EXISTS layout_choices;
 ALTER TABLE tasks DROP COLUMN conversions;
 ALTER TABLE models DROP COLUMN retreats;
 DROP INDEX IF EXISTS templates_by_name;
+DROP INDEX IF EXISTS unbuilt_by_device;

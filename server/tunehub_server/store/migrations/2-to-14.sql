@@ -97,7 +97,6 @@ CREATE INDEX workloads_by_queue ON workloads (queue, job_id, target) WHERE open;
 CREATE INDEX workloads_of_task ON workloads (task_id, job_id, status);
 CREATE INDEX workload_records_of_task ON workload_records (task_id);
 CREATE INDEX refused_imports ON imported (device) WHERE refused NOTNULL;
-CREATE INDEX unbuilt_by_device ON unbuilt (held, device);
 CREATE INDEX rewritten_models ON models (rewritten_digest) WHERE rewritten_digest IS NOT NULL;
 
 -- conv1d, conv3d and conv2d_transpose had a task for each template. Where the key is one that Relay

@@ -53,7 +53,6 @@ class Type(enum.IntEnum):
     FUNCTION = 10
     TEXT = 11
     BYTES = 12
-    ARRAY = 13
     BOOLEAN = 15
 
 

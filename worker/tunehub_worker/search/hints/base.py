@@ -23,8 +23,8 @@ class Hints:
     """False where it would exceed the device or take too long to compile."""
     derived: dict[str, Values]
     """Further features for the cost model."""
-    prior: str | None = None
-    """The name of the prior that was trained on features like `derived`."""
+    has_prior: bool = False
+    """Whether the prior was trained on features like `derived`."""
 
 
 Rule = Callable[[Sizes, list[Any], Hardware], Hints]

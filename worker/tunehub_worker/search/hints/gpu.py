@@ -33,7 +33,7 @@ def _tiled(name: str, sizes: Sizes, key: list[Any], hardware: Hardware) -> Hints
         derived |= {"unroll": steps, "unrolled": steps / derived["products"]}
     if "unroll_explicit" in sizes:
         derived["explicit"] = sizes["unroll_explicit"][:, 0]
-    return Hints(np.log(speed), viable, derived, prior="gpu")
+    return Hints(np.log(speed), viable, derived, has_prior=True)
 
 
 def gpu_hints(sizes: Sizes, key: list[Any], hardware: Hardware) -> Hints | None:
