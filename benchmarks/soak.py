@@ -225,7 +225,7 @@ class Soak:
         return seconds
 
     def time_the_bounds(self) -> None:
-        job = self._cluster.client.submit(["conv2d:1x64x24x24,64x64x3x3"], trials=100_000)
+        job = self._cluster.client.submit(["dense:96x192,192x192"], trials=100_000)
         for name, number in (("killed", signal.SIGKILL), ("hung", signal.SIGSTOP)):
             seconds = self._time_moving_on(number)
             self._expect(f"seconds for a {name} worker's round", seconds, MOVE_ON_SECONDS)

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from tests.support.processes import Cluster
 
-LAYER = "conv2d:1x128x28x28,128x128x3x3,padding=1"
+LAYER = "dense:128x384,384x384"
 TRIALS = 128
 SEEDS = range(3)
 

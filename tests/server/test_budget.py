@@ -47,8 +47,8 @@ ARM = "llvm -device=arm_cpu -mtriple=aarch64-linux-gnu"
 @pytest.mark.parametrize(
     ("engine", "target", "layer", "fewest"),
     [
-        ("autotvm", "llvm -mcpu=haswell", CONV, 20),
-        ("autotvm", "llvm -mcpu=haswell", DEPTHWISE, 20),
+        ("autotvm", "llvm -mcpu=haswell", CONV, 8),
+        ("autotvm", "llvm -mcpu=haswell", DEPTHWISE, 8),
         ("autotvm", "llvm -mcpu=haswell", "dense:1x64,64x64", 20),
         ("autotvm", "llvm -mcpu=haswell", "batch_matmul:2x8x16,2x8x16", 20),
         ("autotvm", "llvm -mcpu=haswell", "conv2d:1x32x8x8,32x8x3x3,groups=4", 32),

@@ -9,12 +9,12 @@ import psutil
 
 from tests.support.processes import ENGINES_PATH, until
 
-_widths = itertools.count(6)
+_heights = itertools.count(3)
 
 
 def new_layer():
-    """A tiny operator with one template, for which no trial is stored yet."""
-    return f"conv2d:1x4x3x{next(_widths)},8x4x1x1"
+    """A tiny operator with one template and 14 configs, for which no trial is stored yet."""
+    return f"conv2d:1x4x{next(_heights)}x12,8x4x1x1"
 
 
 class Plants:

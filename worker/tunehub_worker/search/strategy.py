@@ -15,7 +15,8 @@ from tunehub_worker.search.space import Points, Space, Values
 _POOL = 6_000
 _SHORTLIST = 1_500
 _PARENTS = 3
-_FEWEST_TO_FIT = 6
+# The hints for x86's templates are so close that a few trials add nothing to them.
+_FEWEST_TO_FIT, _FEWEST_TO_FIT_ON_X86 = 6, 32
 _FIRST_TRIALS_OF_A_TEMPLATE = 4
 # A template that is half as fast as the best one gets 1 / 2**this of its trials.
 _FOCUS = 5
@@ -85,8 +86,8 @@ class _TemplateSearch:
     def _rank(self) -> tuple[Points, Values]:
         """The pool, and the logarithm of each point's expected speed."""
         pool, fastest = self._pool(), self._seconds.min(initial=np.inf)
-        enough = np.isfinite(self._seconds).sum() >= _FEWEST_TO_FIT
-        if self._state.use_model and enough and len(pool):
+        fewest = _FEWEST_TO_FIT_ON_X86 if ".x86" in self.space.template.name else _FEWEST_TO_FIT
+        if self._state.use_model and np.isfinite(self._seconds).sum() >= fewest and len(pool):
             measured = np.log(np.maximum(fastest / self._seconds, np.exp(_WORST_LOG_SPEED)))
             self._model.update(self._features(self._points), measured)
         return pool, self._model.predict(self._features(pool))
