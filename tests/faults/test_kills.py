@@ -269,7 +269,7 @@ def test_the_search_goes_on_without_a_cost_model_that_keeps_crashing(shared_rig,
     inherited = rig.cluster.env.get("PYTHONPATH")
     rig.start_worker(PYTHONPATH=f"{tmp_path}:{inherited}" if inherited else tmp_path)
 
-    job = rig.cluster.tune("conv2d:1x8x1x4,8x4x1x1,groups=2", trials=42)  # x86 fits from 32 on
+    job = rig.cluster.tune("batch_matmul:1x8x8,1x8x8", trials=42)  # x86 fits from 32 on
 
     rig.stop_worker()
     assert (job.state, job.workloads[0].trials, job.workloads[0].failures) == ("succeeded", 42, {})
