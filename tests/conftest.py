@@ -26,7 +26,7 @@ def pytest_addoption(parser):
 
 
 def pytest_collection_modifyitems(items):
-    """The long files go first, and one alone waits for the boards' agent to compile."""
+    """The long files go first."""
 
     def place(item):
         name = item.nodeid.removeprefix("tests/")

@@ -161,7 +161,7 @@ def test_a_time_that_spans_a_suspend_is_taken_again(hub):
     assert hub.query("SELECT 1 FROM trials WHERE seconds >= 1") == []
 
 
-@pytest.mark.parametrize(("code", "cause"), [(413, "Raise its limit"), (422, "plan_seconds")])
+@pytest.mark.parametrize(("code", "cause"), [(413, "Raise its limit"), (422, "plan.templates")])
 def test_a_refused_result_fails_its_workload_and_not_the_worker(hub, code, cause):
     hub.relay.refuse_result = code
 

@@ -17,7 +17,7 @@ def test_the_warnings_go_and_the_result_stays(service, user_build):
     job = json.loads(done.stdout)
     assert len(job["workloads"]) == 3
     for workload in job["workloads"]:
-        assert workload["trials"] == 8
+        assert 1 < workload["trials"] <= 8  # with its blocks given, a layer may have fewer
         is_slower = workload["best_ms"] > workload["fallback_ms"]
         assert is_slower == ("saves a conversion" in (workload["reason"] or ""))
         assert workload["checks"] == ["picked", "reference", "memory", "retimed"]

@@ -121,7 +121,7 @@ def start_context(self, *arguments, start=tvm.transform.PassContext.__init__, **
     # A candidate's build adds passes, a verification sets the level, and planning is spared.
     config = options.get("config") or {}
     stage = "trial" if "tir.add_lower_pass" in config else "fused"
-    if stage == "trial" or options.keys() - {"config"} == {"opt_level"}:
+    if stage == "trial" or {k for k, v in options.items() if v} - {"config"} == {"opt_level"}:
         wanted = plants(stage)
         disturb_build(wanted)
         plant = tir.transform.prim_func_pass(lambda f, *_: rewritten(f, wanted), opt_level=0)

@@ -40,7 +40,7 @@ def build(
     """With whatever log is applied."""
     from tvm import relay, transform
 
-    with transform.PassContext(_OPT_LEVEL, config=config, instruments=list(instruments)):
+    with transform.PassContext(opt_level=_OPT_LEVEL, config=config, instruments=[*instruments]):
         return relay.build(module, target, params=params)
 
 

@@ -4,6 +4,7 @@ import hashlib
 import logging
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 import tunehub_engines
@@ -61,5 +62,5 @@ def built(machine: str, settings: WorkerSettings) -> Path:
 
 
 if __name__ == "__main__":
-    for each in _ZIG_TARGETS:
+    for each in sys.argv[1:] or _ZIG_TARGETS:
         print(built(each, WorkerSettings.load()))
