@@ -1,0 +1,152 @@
+"""Writes a TIR function statement by statement.
+
+with code.loop(rows) as row:
+    for column, lanes in code.vectors(columns):
+        place = row * columns + column
+        code.store(result, place, data.load(place, lanes) * 2.0)
+"""
+
+from __future__ import annotations
+
+from contextlib import contextmanager
+from typing import Any, Iterator, Sequence
+
+from tvm import s_tir, tirx
+
+from .cpu import Cpu
+from .memory import Argument, Memory, Value, lanes_of
+from .sizes import Size, expression, is_fixed, same
+
+WORTH_THREADS = 8192
+"""With fewer elements than this, waking the other threads costs more than they save."""
+
+
+class Code:
+    def __init__(self, cpu: Cpu) -> None:
+        self.cpu = cpu
+        self._inputs: list[Argument] = []
+        self._scopes: list[list[Any]] = [[]]
+        self._in_parallel = False
+
+    def input(self, argument: Argument) -> Argument:
+        self._inputs.append(argument)
+        return argument
+
+    def constant(self, values: Any) -> Memory:
+        return self.input(Argument(values.shape, values=values))
+
+    def scratch(self, size: Size) -> Memory:
+        memory = Memory(size, "scratch")
+        self._add(tirx.AllocBuffer(memory.buffer))
+        return memory
+
+    def local(self, size: int) -> Memory:
+        """Memory on the stack. LLVM keeps it in registers if every index is a constant."""
+        memory = Memory(size, "local", scope="local")
+        self._add(tirx.AllocBuffer(memory.buffer, {"disable_lower_builtin": True}))
+        return memory
+
+    def let(self, value: Value) -> Value:
+        """Computes the value here, once."""
+        name = tirx.Var("value", value.ty)
+        self._add(tirx.Bind(name, value))
+        return name
+
+    def store(self, memory: Memory, start: Size, value: Value, step: Size = 1) -> None:
+        index = memory.index(start, lanes_of(value), step)
+        self._add(tirx.BufferStore(memory.buffer, value, index))
+
+    def prefetch(self, memory: Memory, place: Size) -> None:
+        """Asks for a line in the second-level cache. A place past the end does no harm."""
+        for_reading, level, as_data = (tirx.const(flag, "int32") for flag in (0, 2, 1))
+        address = tirx.address_of(memory.load(place))
+        call = tirx.call_llvm_intrin("void", "llvm.prefetch", address, for_reading, level, as_data)
+        self._add(tirx.Evaluate(call))
+
+    @contextmanager
+    def loop(self, first: Size, stop: Size = None) -> Iterator[Size]:
+        """Counts as `range` does."""
+        first, stop = (0, first) if stop is None else (first, stop)
+        with self._loop(stop - first, tirx.ForKind.SERIAL) as index:
+            yield first + index
+
+    @contextmanager
+    def parallel(self, count: Size, elements: Size = WORTH_THREADS) -> Iterator[Size]:
+        """A loop that the threads share, unless they already share one around it."""
+        before = self._in_parallel
+        small = same(count, 1) or (is_fixed(elements) and elements < WORTH_THREADS)
+        shared = self.cpu.threads > 1 and not before and not small
+        self._in_parallel = before or shared
+        with self._loop(count, tirx.ForKind.PARALLEL if shared else tirx.ForKind.SERIAL) as index:
+            yield index
+        self._in_parallel = before
+
+    @contextmanager
+    def when(self, *conditions: Any) -> Iterator[None]:
+        self._scopes.append([])
+        yield
+        body = self._close_scope()
+        if not any(condition is False for condition in conditions):
+            unknown = [condition for condition in conditions if condition is not True]
+            self._add(tirx.IfThenElse(tirx.all(*unknown), body, None) if unknown else body)
+
+    def vectors(self, count: Size, lanes: int = 0) -> Iterator[tuple[Size, int]]:
+        """Loops over `count` elements: the start and lanes of whole vectors, then of the tail."""
+        lanes = lanes or self.cpu.lanes
+        whole = count // lanes
+        if not same(whole, 0):
+            with self.loop(whole) as index:
+                yield index * lanes, lanes
+        if not is_fixed(count):
+            with self.loop(whole * lanes, count) as index:
+                yield index, 1
+        elif count % lanes:
+            with self.when():
+                yield whole * lanes, count % lanes
+
+    def piece(self, index: Size, count: Size, size: int) -> Iterator[Size]:
+        """Branches on the length of one piece of `count` elements, which are cut every `size`."""
+        whole = count // size
+        if is_fixed(count) and (whole == 0 or count % size == 0):
+            yield min(size, count)
+            return
+        with self.when(index < whole):
+            yield size
+        with self.when(index >= whole):
+            yield count % size
+
+    @property
+    def inputs(self) -> list[Argument]:
+        """Those that the code reads. A constant that was packed is read only in its packed form."""
+        return [argument for argument in self._inputs if argument.used]
+
+    def finish(self, output: Argument, open_sizes: Sequence[Any]) -> Any:
+        """A function of the inputs, the variables in their shapes, and the output."""
+        inputs = self.inputs
+        views = [tirx.DeclBuffer(a.buffer, data=a.parameter.data) for a in [*inputs, output]]
+        parameters = [*(argument.parameter for argument in inputs), *open_sizes, output.parameter]
+        # Relax's passes expect a root block.
+        root = s_tir.SBlock([], [], [], "root", tirx.SeqStmt([*views, self._close_scope()]))
+        function = tirx.PrimFunc(parameters, s_tir.SBlockRealize([], True, root))
+        function = function.with_attr({"tirx.noalias": True, "tirx.is_scheduled": True})
+        # The open sizes are the caller's variables, and a variable may be defined only once.
+        return s_tir.renew_defs(function) if open_sizes else function
+
+    @contextmanager
+    def _loop(self, count: Size, kind: Any) -> Iterator[Size]:
+        if same(count, 1):
+            with self.when():
+                yield 0
+            return
+        index = tirx.Var("i", "int64")
+        self._scopes.append([])
+        yield index
+        body = self._close_scope()
+        self._add(tirx.For(index, expression(0), expression(count), kind, body))
+
+    def _add(self, statement: Any) -> None:
+        self._scopes[-1].append(statement)
+
+    def _close_scope(self) -> Any:
+        statements = self._scopes.pop() or [tirx.Evaluate(0)]
+        return statements[0] if len(statements) == 1 else tirx.SeqStmt(statements)

@@ -1,0 +1,164 @@
+"""The loops around the register tile, and their knobs.
+
+vectors   a tile's width, in vectors
+sums      how many registers hold a tile's sums, which gives its height
+block     how many tiles use one panel of weights before the next panel is read
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Callable, Iterator, Sequence
+
+from . import tile
+from .base import Knobs
+from .code import Code
+from .cpu import Cpu
+from .formula import Result
+from .memory import Memory
+from .panels import Weights
+from .sizes import Size, ceil_div, is_fixed, round_up, same, share, smaller, unravel
+
+_BLOCKS = (2, 8, 32, 128)
+_FIRST_LEVEL_CACHE = 8192
+
+
+def product_knobs(rows: int, units: int, cpu: Cpu) -> dict[str, list[int]]:
+    vectors = tile.vector_choices(units, cpu)
+    return {
+        "vectors": vectors if rows < 6 else vectors[:4],
+        "sums": [tile.most_sums(cpu), cpu.registers // 2][: 1 if rows == 1 else 2],
+        "block": [block for block in _BLOCKS if block == _BLOCKS[0] or block * 3 // 4 < rows],
+    }
+
+
+def product_rule(rows: int, units: int, terms: int, row_size: int, cpu: Cpu) -> Knobs:
+    """`row_size` is how many more floats of the input one more row reads."""
+    space = product_knobs(rows, units, cpu)
+    vectors = min(space["vectors"], key=lambda count: tile.cycles_per_term(rows, units, count, cpu))
+    height = tile.height_of(vectors, tile.most_sums(cpu))
+    # Weights that stay in the cache are cheap to read again, so the rows can stay nearer still.
+    room = _FIRST_LEVEL_CACHE // 2 if terms * units <= cpu.cache // 4 else cpu.cache * 3
+    fitting = [b for b in space["block"] if min(rows, b * height) * (row_size + units) <= room]
+    least = _BLOCKS[0] if terms * units <= cpu.cache // 4 else min(32, space["block"][-1])
+    return {"vectors": vectors, "sums": tile.most_sums(cpu), "block": max([least, *fitting])}
+
+
+@dataclass(frozen=True)
+class Product:
+    """For each batch, rows of `left` times the weights."""
+
+    batches: Size
+    rows: Size
+    left: Memory
+    left_start: Callable[[Size, Size], Size]
+    """Where a batch's row starts."""
+    left_strides: Sequence[Size]
+    """For each axis of the weights' depth."""
+    weights: Weights
+    result: Result
+    result_place: Callable[[Size, Size], tuple[Size, Size]]
+    """The result's row and first column for a batch's row."""
+
+    def write(self, code: Code, knobs: Knobs) -> None:
+        weights, width = self.weights, knobs["vectors"] * code.cpu.lanes
+        height = tile.height_of(knobs["vectors"], knobs["sums"])
+        tiles, panels = ceil_div(self.rows, height), ceil_div(weights.units, width)
+        blocks, parts = self._split(ceil_div(tiles, knobs["block"]), tiles, panels, code.cpu)
+        is_constant = weights.values is not None and is_fixed(self.batches)
+        packed = weights.pack_now(code, self.batches, width) if is_constant else None
+        panel_size = weights.terms * width
+        work = self.batches * self.rows * weights.units * weights.terms // 16
+
+        with code.parallel(self.batches * blocks * parts, work) as task:
+            batch, block, part = unravel(task, [self.batches, blocks, parts])
+            first, stop = share(block, blocks, tiles)
+            with code.loop(*share(part, parts, panels)) as panel:
+                unit = panel * width
+                for count in code.piece(panel, weights.units, width):
+                    columns = round_up(count, code.cpu.lanes) if is_fixed(count) else width
+                    strides = self._panel_strides(width)
+                    if packed:
+                        right, start = packed, (batch * panels + panel) * panel_size
+                    elif same(tiles, 1) and same(weights.unit_stride, 1) and same(count, columns):
+                        # One tile reads each weight once, so a copy would gain nothing.
+                        right, start = weights.memory, weights.start(batch) + unit
+                        strides = [stride for _, stride in weights.depth]
+                    else:
+                        right, start = weights.pack_in_run(code, batch, unit, count, width), 0
+                    extents = [extent for extent, _ in weights.depth]
+                    depth = list(zip(extents, self.left_strides, strides))
+
+                    with code.loop(first, stop) as index:
+                        prefetch = None
+                        if packed and panel_size * panels > 2 * _FIRST_LEVEL_CACHE:
+                            sharing = tiles // blocks if is_fixed(tiles) else 4
+                            step = ceil_div(width, sharing)
+                            ahead = panel_size + (index - first) * weights.terms * step
+                            prefetch = tile.Prefetch(start + ahead, step)
+                        for row, tall in self._tile_rows(code, index, tiles, height):
+                            rows = [self.left_start(batch, self._row(row + n)) for n in range(tall)]
+                            sums = tile.multiply(
+                                code, self.left, rows, right, start, columns, depth, prefetch
+                            )
+                            self._store(code, sums, batch, row, tall, unit, count, columns)
+
+    def _split(self, blocks: Size, tiles: Size, panels: Size, cpu: Cpu) -> tuple[Size, int]:
+        """Blocks of rows and parts of the columns, in numbers that keep all threads equally busy."""
+        if not is_fixed(self.batches, tiles, panels):
+            return blocks, cpu.threads
+        missing = cpu.threads // math.gcd(cpu.threads, self.batches * blocks)
+        if missing == 1 or self.batches * blocks >= 16 * cpu.threads:
+            return blocks, 1
+        is_even = panels % missing == 0 or panels >= 8 * missing
+        if tiles < missing or (is_even and self.weights.units * blocks > self.rows):
+            return blocks, min(missing, panels)
+        return min(tiles, round_up(blocks, missing)), 1
+
+    def _panel_strides(self, width: int) -> list[Size]:
+        extents = [extent for extent, _ in self.weights.depth]
+        return [math.prod(extents[axis + 1 :]) * width for axis in range(len(extents))]
+
+    def _tile_rows(
+        self, code: Code, index: Size, tiles: Size, height: int
+    ) -> Iterator[tuple[Size, int]]:
+        if is_fixed(self.rows):
+            yield from tile.tile_rows(code, index, self.rows, tiles)
+        else:
+            yield index * height, height
+
+    def _row(self, row: Size) -> Size:
+        """If the count of rows is open, the last tile computes the last row more than once."""
+        return row if is_fixed(self.rows) else smaller(row, self.rows - 1)
+
+    def _store(
+        self,
+        code: Code,
+        sums: Memory,
+        batch: Size,
+        first_row: Size,
+        height: int,
+        unit: Size,
+        count: Size,
+        columns: int,
+    ) -> None:
+        lanes = code.cpu.lanes
+
+        def store(source: Memory, row: Size, column: Size, used: int) -> None:
+            to_row, to_column = self.result_place(batch, self._row(first_row + row))
+            value = source.load(row * columns + column, used)
+            self.result.store(code, to_row, to_column + unit + column, value, used)
+
+        if is_fixed(count) and not self.result.is_long:
+            for row in range(height):
+                for column in range(0, count, lanes):
+                    store(sums, row, column, min(lanes, count - column))
+            return
+        # A loop over `sums` itself would keep them out of registers while they are summed.
+        spilled = code.local(height * columns)
+        for place in range(0, height * columns, lanes):
+            code.store(spilled, place, sums.load(place, lanes))
+        with code.loop(height) as index:
+            for column, used in code.vectors(count):
+                store(spilled, index, column, used)

@@ -1,0 +1,92 @@
+"""A window that slides over each channel by itself, as in pooling and depthwise convolution.
+
+A few neighbouring outputs are computed together, so an input is loaded once for all of them.
+Taps that fall outside the image are skipped, and the image is never copied.
+"""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+from .code import Code
+from .formula import Result
+from .memory import Memory, Value, spread
+from .sizes import Size, ceil_div, is_fixed, smaller, unravel
+from .tensor import Tensor
+from .workloads import Window
+
+_MOST_UNROLLED_TAPS = 9
+
+
+@dataclass
+class Sliding(ABC):
+    down: Window
+    across: Window
+
+    @property
+    def initial(self) -> float:
+        return 0.0
+
+    def weight(self, code: Code, tap: Size, channel: Size, lanes: int) -> Value:
+        """What `take` gets for a tap. Taps are counted line by line."""
+
+    @abstractmethod
+    def take(self, total: Value, value: Value, weight: Value) -> Value: ...
+
+    def finish(self, total: Value, y: Size, x: Size) -> Value:
+        return total
+
+    def write(self, code: Code, data: Tensor, to: Result, pixels: int, lanes: int) -> None:
+        batch, height, width, channels = to.output.shape
+        if not is_fixed(width):
+            pixels = 1
+        tiles = ceil_div(width, pixels)
+        if is_fixed(width):
+            pixels = ceil_div(width, tiles)
+        # A line is one task, unless there are too few lines for the threads.
+        parts = tiles if is_fixed(height) and height < 4 * code.cpu.threads else 1
+        work = math.prod(to.output.shape) * self.across.taps
+        with code.parallel(batch * height * parts, work) as task:
+            n, y, part = unravel(task, [batch, height, parts])
+            with code.loop(tiles if parts is not tiles else 1) as tile:
+                # The last tile ends with the line, and so may repeat a few outputs.
+                x = smaller((part + tile) * pixels, width - pixels)
+                for channel, used in code.vectors(channels, lanes):
+                    image = data.slice(0, n, 1).slice(3, channel, used)
+                    totals = self._tile(code, image, y, x, width - pixels, pixels, channel)
+                    for pixel in range(pixels):
+                        value = self.finish(totals.load(pixel * used, used), y, x + pixel)
+                        to.store(code, (n * height + y) * width + x + pixel, channel, value, used)
+
+    def _tile(
+        self, code: Code, image: Tensor, y: Size, x: Size, last_x: Size, pixels: int, channel: Size
+    ) -> Memory:
+        down, across, lanes = self.down, self.across, image.shape[3]
+        totals = code.local(pixels * lanes)
+        for pixel in range(pixels):
+            code.store(totals, pixel * lanes, spread(self.initial, lanes))
+        unrolled = across.taps if across.taps <= _MOST_UNROLLED_TAPS else 1
+        readers: dict[int, list[tuple[int, int]]] = {}
+        for pixel in range(pixels):
+            for tap in range(unrolled):
+                column = pixel * across.stride + tap * across.dilation - across.before
+                readers.setdefault(column, []).append((pixel, tap))
+        furthest = last_x * across.stride + (across.taps - unrolled) * across.dilation
+
+        rows = down.taps_within(y, 0, down.size)
+        with code.loop(*rows) as row, code.loop(across.taps // unrolled) as first_tap:
+            line = y * down.stride - down.before + row * down.dilation
+            taps = [row * across.taps + first_tap + tap for tap in range(unrolled)]
+            weights = [self.weight(code, tap, channel, lanes) for tap in taps]
+            for column in sorted(readers):
+                at = x * across.stride + first_tap * across.dilation + column
+                always_fits = is_fixed(furthest) and furthest + column < across.size
+                with code.when(column >= 0 or at >= 0, always_fits or at < across.size):
+                    place = image.start + line * image.strides[1] + at * image.strides[2]
+                    value = code.let(image.memory.load(place, lanes, image.strides[3]))
+                    for pixel, tap in readers[column]:
+                        total = self.take(totals.load(pixel * lanes, lanes), value, weights[tap])
+                        code.store(totals, pixel * lanes, total)
+        return totals

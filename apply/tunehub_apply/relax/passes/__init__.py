@@ -1,0 +1,1 @@
+"""Each pass takes a module and the Build, and returns a new module."""

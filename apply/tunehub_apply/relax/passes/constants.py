@@ -1,0 +1,59 @@
+"""Computes at build time what depends only on constants.
+
+TVM compiles a function for each value that it folds, which takes long in a model with many batch
+norms or transposed weights. So NumPy does the usual operators first.
+"""
+
+from __future__ import annotations
+
+from typing import Any, Callable
+
+import numpy as np
+from tvm import relax, tirx
+
+from ..build import Build
+from ..calls import Expr, name_of, order_of, shape_of
+from ..rewriting import Block, Module, rewrite_values, tidy
+
+_ON_FLOATS: dict[str, Callable[..., Any]] = {
+    "add": np.add,
+    "subtract": np.subtract,
+    "multiply": np.multiply,
+    "divide": np.divide,
+    "negative": np.negative,
+    "sqrt": np.sqrt,
+    "rsqrt": lambda x: 1 / np.sqrt(x),
+    "isnan": np.isnan,
+}
+
+
+def fold_constants(module: Module, build: Build) -> Module:
+    return tidy(relax.transform.FoldConstant()(rewrite_values(module, _fold)))
+
+
+def _fold(block: Block, call: Expr) -> Expr:
+    with np.errstate(all="ignore"):
+        values = _compute(block, call) if name_of(call) else None
+    return None if values is None else relax.const(np.array(values, order="C"), str(call.ty.dtype))
+
+
+def _compute(block: Block, call: Expr) -> Any:
+    name = name_of(call)
+    if name == "shape_to_tensor":
+        sizes = call.args[0].ty.values
+        is_known = sizes is not None and all(isinstance(size, tirx.IntImm) for size in sizes)
+        return np.array([int(size) for size in sizes], "int64") if is_known else None
+    inputs = [block.constant(argument) for argument in call.args]
+    if not inputs or inputs[0] is None or (shape := shape_of(call)) is None:
+        return None
+    if name in ("reshape", "expand_dims", "squeeze"):
+        return inputs[0].reshape(shape) if all(isinstance(n, int) for n in shape) else None
+    if name == "permute_dims":
+        return inputs[0].transpose(order_of(call))
+    if any(values is None for values in inputs):
+        return None
+    if name == "where":
+        return np.where(*inputs)
+    if name in _ON_FLOATS and inputs[0].dtype == np.float32:
+        return _ON_FLOATS[name](*inputs)
+    return None

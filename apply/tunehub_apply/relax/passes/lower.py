@@ -1,0 +1,90 @@
+"""Replaces operators with calls of the kernels."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tvm import relax
+
+from ...kernels.code import Code
+from ...kernels.elementwise import write_elementwise
+from ...kernels.memory import Argument
+from ...kernels.tensor import Tensor
+from ..build import Build
+from ..calls import Expr, are_floats, name_of, shape_of
+from ..groups import find_groups
+from ..operands import Operands, is_view
+from ..rewriting import Block, Module, rewrite_blocks
+from ..writers import write_concat, write_group
+
+OPAQUE = 8
+"""The `op_pattern` of a function that TVM must not fuse with another."""
+PREFIX = "tunehub_"
+
+
+def lower_to_kernels(module: Module, build: Build) -> Module:
+    return rewrite_blocks(module, lambda block: _Lowering(block, build).run())
+
+
+class _Lowering:
+    def __init__(self, block: Block, build: Build) -> None:
+        self.block, self.build = block, build
+        # A transpose that nothing has joined is better read as a view.
+        self.groups = {
+            result: group
+            for result, group in find_groups(block, build.cpu).items()
+            if len(group.calls) > 1 or not is_view(block, group.calls[result])
+        }
+
+    def run(self) -> None:
+        """Goes backwards, because a view needs a kernel only if a later call reads it whole."""
+        needed, kept = set(), []
+        for binding in reversed(self.block.bindings):
+            is_plain = isinstance(binding, relax.VarBinding)
+            if is_plain and isinstance(binding.var, relax.DataflowVar) and binding.var not in needed:
+                continue
+            call = self._kernel_call(binding.var, binding.value) if is_plain else None
+            needed.update(relax.analysis.free_vars(binding.value if call is None else call))
+            kept.append((binding, call))
+        for binding, call in reversed(kept):
+            if call is None:
+                self.block.keep(binding)
+            else:
+                self.block.bind(binding.var, call)
+        self.build.report.layers.reverse()
+
+    def _kernel_call(self, variable: Expr, value: Expr) -> Expr:
+        if not are_floats(variable):
+            return None
+        code = Code(self.build.cpu)
+        operands = Operands(self.block, code, stored=self.groups)
+        result = Argument(shape_of(variable))
+        output = Tensor.whole(result, shape_of(variable))
+        if variable in self.groups:
+            name = write_group(code, self.groups[variable], operands, output, self.build)
+        elif is_view(self.block, value):
+            name = "copy"
+            write_elementwise(code, operands.view(value), output)
+        elif parts := self._parts_of_concat(value):
+            name, tensors = "concat", [operands.tensor(part) for part in parts]
+            write_concat(code, tensors, int(value.attrs.axis) % variable.ty.ndim, output)
+        else:
+            return None
+
+        inputs = code.inputs
+        arguments = [relax.const(a.values) if a.source is None else a.source for a in inputs]
+        open_sizes = _open_sizes([*arguments, variable])
+        function = code.finish(result, open_sizes).with_attr("op_pattern", OPAQUE)
+        callee = self.block.builder.add_func(function, PREFIX + name)
+        return relax.call_tir(callee, relax.Tuple([*arguments, *open_sizes]), variable.ty)
+
+    def _parts_of_concat(self, call: Expr) -> list[Expr]:
+        if name_of(call) != "concat" or call.attrs.axis is None:
+            return []
+        parts = self.block.definition(call.args[0])
+        return list(parts.fields) if isinstance(parts, relax.Tuple) and are_floats(*parts) else []
+
+
+def _open_sizes(tensors: list[Expr]) -> list[Any]:
+    found = [size for tensor in tensors for size in relax.analysis.tir_vars_in_type(tensor.ty)]
+    return list(dict.fromkeys(found))

@@ -1,0 +1,47 @@
+"""What the pipeline did with a module."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from ..kernels import Choice
+from ..kernels.workloads import Workload
+
+
+@dataclass
+class Layer:
+    """A workload, and the kernel that it got."""
+
+    workload: Workload
+    kernel: str
+    version: int
+    knobs: dict[str, int]
+    from_record: bool
+    constant_weight: bool
+    """If not, a kernel with `needs_constant_weight` cannot be used, whatever a record says."""
+    count: int = 1
+
+
+@dataclass
+class Report:
+    layers: list[Layer] = field(default_factory=list)
+    open_layers: int = 0
+    """How many layers have an open size. They get the rule's knobs, and can have no record."""
+    general: list[str] = field(default_factory=list)
+    """The functions that have no kernel, and got the general schedule."""
+    unchanged: dict[str, str] = field(default_factory=dict)
+    """The functions that stay as TVM or the script wrote them, and why."""
+
+    def add(self, workload: Workload, choice: Choice, constant_weight: bool) -> None:
+        for layer in self.layers:
+            if (layer.workload, layer.constant_weight) == (workload, constant_weight):
+                layer.count += 1
+                return
+        kernel, knobs, from_record = choice.kernel, choice.knobs, choice.from_record
+        self.layers.append(
+            Layer(workload, kernel.name, kernel.version, knobs, from_record, constant_weight)
+        )
+
+    def as_json(self) -> dict[str, Any]:
+        return asdict(self)
