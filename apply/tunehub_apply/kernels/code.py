@@ -11,6 +11,7 @@ from __future__ import annotations
 from contextlib import contextmanager
 from typing import Any, Iterator, Sequence
 
+import tvm
 from tvm import s_tir, tirx
 
 from .cpu import Cpu
@@ -48,9 +49,16 @@ class Code:
 
     def let(self, value: Value) -> Value:
         """Computes the value here, once."""
-        name = tirx.Var("value", value.ty)
-        self._add(tirx.Bind(name, value))
-        return name
+        if isinstance(value, tvm.ir.TensorLoad):
+            name = tirx.Var("value", value.ty)
+            self._add(tirx.Bind(name, value))
+            return name
+        # TVM's simplifier looks through a name for arithmetic. That takes exponential time in a
+        # polynomial, and cancels the terms that `exp` adds to round. It cannot see through memory.
+        lanes = lanes_of(value)
+        kept = self.local(lanes)
+        self.store(kept, 0, value)
+        return kept.load(0, lanes)
 
     def store(self, memory: Memory, start: Size, value: Value, step: Size = 1) -> None:
         index = memory.index(start, lanes_of(value), step)

@@ -22,7 +22,7 @@ class Cpu:
         target = tvm.target.Target(target)
         if target.kind.name != "llvm":
             raise ValueError(f"The kernels need an llvm target, and this is {target.kind.name}.")
-        machine = str(target.attrs.get("mtriple", ""))
+        machine = str(target.attrs.get("mtriple") or tvm.target.codegen.llvm_get_system_triple())
         if machine.startswith(("x86", "i386", "i686")):
             if tvm.target.codegen.target_has_features("avx512f", target):
                 return cls(lanes=16, registers=32, cache=1 << 18, threads=threads)

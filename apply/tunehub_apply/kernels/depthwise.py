@@ -42,7 +42,9 @@ class Depthwise(Kernel):
 
     def knobs(self, workload: Workload, cpu: Cpu) -> dict[str, list[int]]:
         conv = Convolution.of(workload)
-        pixels = [count for count in (2, 4, 6, 8, 10, 14) if count < max(3, conv.across.outputs + 2)]
+        pixels = [
+            count for count in (2, 4, 6, 8, 10, 14) if count < max(3, conv.across.outputs + 2)
+        ]
         return {"pixels": pixels, "vectors": [1, 2] if conv.channels > cpu.lanes else [1]}
 
     def rule(self, workload: Workload, cpu: Cpu) -> Knobs:
@@ -56,7 +58,9 @@ class Depthwise(Kernel):
         conv = Convolution.of(workload)
         width = round_up(conv.channels, code.cpu.lanes)
         taps = [(weight.shape[axis], weight.strides[axis]) for axis in (2, 3)]
-        given = Weights(weight.memory, lambda _: weight.start, taps, conv.channels, weight.strides[0])
+        given = Weights(
+            weight.memory, lambda _: weight.start, taps, conv.channels, weight.strides[0]
+        )
         if given.values is None:
             packed = given.pack_in_run(code, 0, 0, conv.channels, width)
         else:

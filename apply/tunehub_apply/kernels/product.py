@@ -65,8 +65,10 @@ class Product:
         weights, width = self.weights, knobs["vectors"] * code.cpu.lanes
         height = tile.height_of(knobs["vectors"], knobs["sums"])
         tiles, panels = ceil_div(self.rows, height), ceil_div(weights.units, width)
-        blocks, parts = self._split(ceil_div(tiles, knobs["block"]), tiles, panels, code.cpu)
         is_constant = weights.values is not None and is_fixed(self.batches)
+        # Other weights are packed again for each block, so their blocks are longer.
+        blocks = ceil_div(tiles, knobs["block"] * (1 if is_constant else 16))
+        blocks, parts = self._split(blocks, tiles, panels, code.cpu)
         packed = weights.pack_now(code, self.batches, width) if is_constant else None
         panel_size = weights.terms * width
         work = self.batches * self.rows * weights.units * weights.terms // 16

@@ -101,7 +101,9 @@ class _Row:
             value = self._compute_narrow(plan.formula)
             code.store(output.memory, self._place(output, 0, 0), value, stride)
 
-    def _sweep(self, formula: Term, later: Sequence[Term]) -> Iterator[tuple[Size, Size, Value, int]]:
+    def _sweep(
+        self, formula: Term, later: Sequence[Term]
+    ) -> Iterator[tuple[Size, Size, Value, int]]:
         """Loops over the row: the line, the column, the formula's value there, and its lanes."""
         code, wide = self.code, self.plan.wide
         earlier = dict(self.saved)
@@ -110,9 +112,13 @@ class _Row:
             if term not in wide:
                 self._compute_narrow(term)
         fresh = [t for t in terms if isinstance(t, Step) and t in wide and t not in earlier]
-        needed = [t for each in later for t in terms_of(each, lambda t: t in terms or t not in wide)]
+        needed = [
+            t for each in later for t in terms_of(each, lambda t: t in terms or t not in wide)
+        ]
         shape = [self.lines, self.length]
-        saving = {t: Tensor.whole(code.scratch(math.prod(shape)), shape) for t in fresh if t in needed}
+        saving = {
+            t: Tensor.whole(code.scratch(math.prod(shape)), shape) for t in fresh if t in needed
+        }
         self.saved.update(saving)
 
         with code.loop(self.lines) as line:
@@ -139,5 +145,7 @@ class _Row:
 
     def _place(self, tensor: Tensor, line: Size, column: Size) -> Size:
         plan = self.plan
-        start = tensor.start + tensor.offset(self.row, plan.kept) + tensor.offset(line, plan.reduced)
+        start = (
+            tensor.start + tensor.offset(self.row, plan.kept) + tensor.offset(line, plan.reduced)
+        )
         return start + (self.column + column) * stride_along(tensor, plan.inner)

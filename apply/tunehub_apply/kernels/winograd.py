@@ -70,7 +70,9 @@ class Winograd(Kernel):
         conv, space = Convolution.of(workload), self.knobs(workload, cpu)
         size = min(space["size"], key=lambda size: _cycles(conv, size, cpu))
         rows = math.prod(_patches(conv, size))
-        vectors = min(space["vectors"], key=lambda n: tile.cycles_per_term(rows, conv.filters, n, cpu))
+        vectors = min(
+            space["vectors"], key=lambda n: tile.cycles_per_term(rows, conv.filters, n, cpu)
+        )
         # A block's patches should stay in the cache, but each block reads all the weights again.
         weights = (size + 2) ** 2 * conv.channels * conv.filters
         block = 2 if weights <= cpu.cache // 2 else 4 if weights <= 2 * cpu.cache else 16
@@ -83,7 +85,9 @@ class Winograd(Kernel):
 
 
 class _Loops:
-    def __init__(self, code: Code, conv: Convolution, knobs: Knobs, data: Tensor, to: Result) -> None:
+    def __init__(
+        self, code: Code, conv: Convolution, knobs: Knobs, data: Tensor, to: Result
+    ) -> None:
         self.code, self.conv, self.data, self.to = code, conv, data, to
         self.size, self.maps = knobs["size"], Transforms(knobs["size"])
         self.grid = _patches(conv, self.size)
@@ -118,11 +122,15 @@ class _Loops:
                 for count in code.piece(panel, conv.filters, self.width):
                     with code.loop(places) as place:
                         start = (panel * places + place) * conv.channels * self.width
-                        left = Tensor(inputs, (rows, conv.channels), (conv.channels, 1), place * inputs_stride)
+                        left = Tensor(
+                            inputs, (rows, conv.channels), (conv.channels, 1), place * inputs_stride
+                        )
                         self._multiply(left, packed, start, count, sums, place * sums_stride)
                     with code.loop(stop - first) as row:
                         for column, lanes in code.vectors(count):
-                            source = Tensor(sums, (places, lanes), (sums_stride, 1), row * self.width + column)
+                            source = Tensor(
+                                sums, (places, lanes), (sums_stride, 1), row * self.width + column
+                            )
                             self._transform_output(first + row, source, panel * self.width + column)
 
     def _transform_input(self, patch: Size, inputs: Memory, start: Size, stride: int) -> None:
@@ -138,8 +146,15 @@ class _Loops:
 
                     def load(i: int, j: Size) -> Value:
                         y, x = top + i, left + j
-                        place = data.start + n * data.strides[0] + y * data.strides[1] + x * data.strides[2]
-                        value = data.memory.load(place + channel * data.strides[3], lanes, data.strides[3])
+                        place = (
+                            data.start
+                            + n * data.strides[0]
+                            + y * data.strides[1]
+                            + x * data.strides[2]
+                        )
+                        value = data.memory.load(
+                            place + channel * data.strides[3], lanes, data.strides[3]
+                        )
                         if not at_border:
                             return value
                         exists = tirx.all(y >= 0, y < height, x >= 0, x < width)
@@ -150,7 +165,9 @@ class _Loops:
 
                     transform(code, self.maps.input, lanes, load, store)
 
-    def _multiply(self, left: Tensor, packed: Memory, start: Size, count: int, sums: Memory, to: Size) -> None:
+    def _multiply(
+        self, left: Tensor, packed: Memory, start: Size, count: int, sums: Memory, to: Size
+    ) -> None:
         code, (rows, channels), lanes = self.code, left.shape, self.code.cpu.lanes
         tiles, columns = ceil_div(rows, self.height), round_up(count, lanes)
         step = ceil_div(self.width, tiles)
@@ -159,7 +176,9 @@ class _Loops:
             for first, height in tile.tile_rows(code, index, rows, tiles):
                 starts = [left.place(first + row) for row in range(height)]
                 depth = [(channels, 1, self.width)]
-                found = tile.multiply(code, left.memory, starts, packed, start, columns, depth, prefetch)
+                found = tile.multiply(
+                    code, left.memory, starts, packed, start, columns, depth, prefetch
+                )
                 for row in range(height):
                     for column in range(0, columns, lanes):
                         value = found.load(row * columns + column, lanes)
@@ -175,4 +194,10 @@ class _Loops:
             with code.when(down < height, across < width):
                 self.to.store(code, (n * height + down) * width + across, unit, value, lanes)
 
-        transform(code, self.maps.output, lanes, lambda i, j: sums.load(i * self.maps.side + j, 0, lanes), store)
+        transform(
+            code,
+            self.maps.output,
+            lanes,
+            lambda i, j: sums.load(i * self.maps.side + j, 0, lanes),
+            store,
+        )

@@ -24,7 +24,9 @@ class Transforms:
         others = [[other for other in points if other != point] for point in points]
         scales = [np.prod(np.subtract(point, rest)) for point, rest in zip(points, others)]
         self.side = size + 2
-        self.input = np.array([*([*np.poly(rest)[::-1], 0] for rest in others), np.poly(points)[::-1]])
+        self.input = np.array(
+            [*([*np.poly(rest)[::-1], 0] for rest in others), np.poly(points)[::-1]]
+        )
         self.weight = _powers(points, 3) / np.array([*scales, 1])[:, None]
         self.output = _powers(points, size).T
 

@@ -15,8 +15,18 @@ from tvm.relax import op
 from ...kernels.arithmetic import OPERATORS
 from ...kernels.sizes import expression, is_fixed, same_shape, size_of
 from ..build import Build
-from ..calls import Expr, are_floats, axes_of, changed, ints, inverse, name_of, order_of
-from ..calls import reshape, shape_of
+from ..calls import (
+    Expr,
+    are_floats,
+    axes_of,
+    changed,
+    ints,
+    inverse,
+    name_of,
+    order_of,
+    reshape,
+    shape_of,
+)
 from ..layers import CONVOLUTIONS, POOLS, workload_of
 from ..reshapes import sink_through_reshape
 from ..rewriting import Block, Module, rewrite_values
@@ -84,7 +94,9 @@ def _elementwise(block: Block, call: Expr) -> Expr:
     order = next(filter(None, (_pending(block, each) for each in whole)), None)
     if order is None:
         return None
-    return op.permute_dims(changed(call, [_stored(block, each, order) for each in call.args]), order)
+    return op.permute_dims(
+        changed(call, [_stored(block, each, order) for each in call.args]), order
+    )
 
 
 def _concat(block: Block, call: Expr) -> Expr:
@@ -122,7 +134,9 @@ def _slice(block: Block, call: Expr, stored: Expr, order: list[int]) -> Expr:
 
 def _reduction(block: Block, call: Expr, stored: Expr, order: list[int]) -> Expr:
     axes = sorted(order[axis] for axis in axes_of(call.attrs.axis, len(order)))
-    return op.permute_dims(changed(call, [stored], axis=axes), order) if call.attrs.keepdims else None
+    return (
+        op.permute_dims(changed(call, [stored], axis=axes), order) if call.attrs.keepdims else None
+    )
 
 
 def _pad(block: Block, call: Expr, stored: Expr, order: list[int]) -> Expr:

@@ -41,7 +41,11 @@ class _Lowering:
         needed, kept = set(), []
         for binding in reversed(self.block.bindings):
             is_plain = isinstance(binding, relax.VarBinding)
-            if is_plain and isinstance(binding.var, relax.DataflowVar) and binding.var not in needed:
+            if (
+                is_plain
+                and isinstance(binding.var, relax.DataflowVar)
+                and binding.var not in needed
+            ):
                 continue
             call = self._kernel_call(binding.var, binding.value) if is_plain else None
             needed.update(relax.analysis.free_vars(binding.value if call is None else call))

@@ -136,7 +136,11 @@ def _softmax_in_place(block: Block, call: Expr, x: Expr) -> Expr:
 
 def _keeps_last_axis(flattened: Expr, axes: Sequence[Any]) -> bool:
     before, after = shape_of(flattened.args[0]), shape_of(flattened)
-    return bool(before) and axes_of(axes, len(after)) == [len(after) - 1] and same(before[-1], after[-1])
+    return (
+        bool(before)
+        and axes_of(axes, len(after)) == [len(after) - 1]
+        and same(before[-1], after[-1])
+    )
 
 
 _RULES: dict[str, Callable[[Block, Expr, Expr], Expr]] = {
