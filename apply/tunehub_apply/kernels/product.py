@@ -107,7 +107,7 @@ class Product:
                             self._store(code, sums, batch, row, tall, unit, count, columns)
 
     def _split(self, blocks: Size, tiles: Size, panels: Size, cpu: Cpu) -> tuple[Size, int]:
-        """Blocks of rows and parts of the columns, in numbers that keep all threads equally busy."""
+        """Blocks of rows and parts of the columns, so many that all threads are equally busy."""
         if not is_fixed(self.batches, tiles, panels):
             return blocks, cpu.threads
         missing = cpu.threads // math.gcd(cpu.threads, self.batches * blocks)

@@ -25,6 +25,10 @@ def _is_reduction(term: Term) -> bool:
     return isinstance(term, Step) and term.operator in REDUCTIONS
 
 
+def _differs(term: Term, axes: Sequence[int]) -> bool:
+    return isinstance(term, Tensor) and any(not same(term.strides[axis], 0) for axis in axes)
+
+
 class Reduction:
     def __init__(self, formula: Term, output: Tensor, axes: Sequence[int]) -> None:
         """All tensors are broadcast to the shape before reducing, and that includes the output."""
@@ -40,13 +44,10 @@ class Reduction:
 
         self.wide: set[Term] = set()
         for term in terms_of(formula):
-            if isinstance(term, Tensor):
-                if any(not same(term.strides[axis], 0) for axis in axes):
-                    self.wide.add(term)
-            elif isinstance(term, Step) and not _is_reduction(term):
-                if not self.wide.isdisjoint(term.inputs):
-                    self.wide.add(term)
-        self.is_wide_output = any(not same(output.strides[axis], 0) for axis in axes)
+            is_step = isinstance(term, Step) and not _is_reduction(term)
+            if _differs(term, axes) or (is_step and not self.wide.isdisjoint(term.inputs)):
+                self.wide.add(term)
+        self.is_wide_output = _differs(output, axes)
 
     def count(self, axes: Sequence[int]) -> Size:
         return math.prod(self.output.shape[axis] for axis in axes)

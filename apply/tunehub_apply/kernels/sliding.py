@@ -31,6 +31,7 @@ class Sliding(ABC):
 
     def weight(self, code: Code, tap: Size, channel: Size, lanes: int) -> Value:
         """What `take` gets for a tap. Taps are counted line by line."""
+        return None
 
     @abstractmethod
     def take(self, total: Value, value: Value, weight: Value) -> Value: ...

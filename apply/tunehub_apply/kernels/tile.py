@@ -100,9 +100,9 @@ def vector_choices(units: int, cpu: Cpu) -> list[int]:
 
 def cycles_per_term(rows: int, units: int, vectors: int, cpu: Cpu) -> float:
     """An estimate for a whole product. A core does two multiplications or two loads in a cycle."""
-    tiles = ceil_div(rows, height_of(vectors, most_sums(cpu)))
+    tiles: int = ceil_div(rows, height_of(vectors, most_sums(cpu)))
     height = rows / tiles
-    whole, rest = divmod(ceil_div(units, cpu.lanes), vectors)
+    whole, rest = divmod(int(ceil_div(units, cpu.lanes)), vectors)
 
     def tile(count: int) -> float:
         latency = 4.5

@@ -50,7 +50,7 @@ def _convolution(call: Expr) -> Workload | None:
         return None
     if sorted(attrs.kernel_layout) != sorted(f"OI{spatial}"):
         return None
-    workload = {
+    workload: Workload = {
         "op": name_of(call).partition(".")[2],
         "input": [data[layout.index(axis)] for axis in f"NC{spatial}"],
         "weight": [weight[axis] for axis in weight_order(call)],

@@ -12,7 +12,7 @@ from .rewriting import Block
 
 
 def sink_through_reshape(block: Block, call: Expr, stored: Expr, order: list[int]) -> Expr:
-    """Axes can always be split. They can be joined only if they are neighbours as they are stored."""
+    """Axes can always be split. They can be joined only if they are neighbours in memory."""
     before, after = shape_of(call.args[0]), shape_of(call)
     runs = _matching_runs(before, after)
     if runs is None:

@@ -37,7 +37,7 @@ class Block:
 
     def users_so_far(self, value: Expr, name: str) -> list[tuple[Expr, Expr]]:
         """The variables and calls of this operator on the value that the new block has."""
-        calls = [(variable, self._values.get(variable)) for variable in self._written]
+        calls = [(variable, self.definition(variable)) for variable in self._written]
         return [
             (v, call) for v, call in calls if name_of(call) == name and call.args[0].same_as(value)
         ]

@@ -107,8 +107,8 @@ class _Formula:
             count = math.prod(self._shape[axis] for axis in self._group.axes or [])
             share = 1 / count if is_fixed(count) else 1.0 / tirx.Cast("float32", count)
             return Step("multiply", (Step("sum", inputs), Number(share)))
-        # Multiplying is faster, but can differ in the last bit. After a sum that bit is lost anyway.
-        if name == "divide" and self._has_sums and isinstance(inputs[1], Number):
-            if 1e-30 < abs(inputs[1].value) < 1e30:
-                return Step("multiply", (inputs[0], Number(1 / inputs[1].value)))
+        # Multiplying is faster, but can change the last bit. After a sum that bit is lost anyway.
+        by_number = name == "divide" and isinstance(inputs[1], Number)
+        if by_number and self._has_sums and 1e-30 < abs(inputs[1].value) < 1e30:
+            return Step("multiply", (inputs[0], Number(1 / inputs[1].value)))
         return Step(name, inputs)

@@ -125,7 +125,7 @@ def _reshape(block: Block, call: Expr, x: Expr) -> Expr:
 
 
 def _softmax_in_place(block: Block, call: Expr, x: Expr) -> Expr:
-    """Before opset 13, ONNX flattens to two axes for a softmax, which would part it from its input."""
+    """Before opset 13, ONNX flattens for a softmax, which would part it from its input."""
     flattened = block.made_by(x, "reshape")
     if flattened is not None and _keeps_last_axis(flattened, [call.attrs.axis]):
         source = flattened.args[0]

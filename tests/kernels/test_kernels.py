@@ -1,0 +1,103 @@
+"""TuneHub's own kernels and their pipeline. The checks need TVM, so they run in its toolchain."""
+
+import collections
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+QUICK_SEEDS = {
+    "direct": 8,
+    "winograd": 4,
+    "depthwise": 8,
+    "transposed": 3,
+    "matmul": 10,
+    "pool": 6,
+    "softmax": 6,
+    "reduction": 6,
+    "norm": 5,
+    "chain": 6,
+}
+
+
+@pytest.fixture
+def run(toolchain):
+    chain = toolchain("cpu", "metaschedule")
+    variables = {
+        "PYTHONPATH": os.pathsep.join(str(ROOT / folder) for folder in (".", "apply", "worker")),
+        "TVM_NUM_THREADS": "3",
+        "TVM_BIND_THREADS": "0",
+        "TVM_THREAD_POOL_SPIN_COUNT": "0",
+    }
+
+    def run_module(module, *arguments):
+        done = subprocess.run(
+            [chain.python, "-m", f"tests.kernels.{module}", *map(str, arguments)],
+            env=chain.environment() | variables,
+            capture_output=True,
+            text=True,
+        )
+        assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
+        return done.stdout
+
+    return run_module
+
+
+@pytest.mark.parametrize("kernel", QUICK_SEEDS)
+def test_a_kernel_agrees_with_numpy(run, kernel):
+    assert run("seeds", kernel, 0, QUICK_SEEDS[kernel]).count("---") == QUICK_SEEDS[kernel]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kernel", QUICK_SEEDS)
+def test_a_kernel_agrees_with_numpy_for_many_seeds(run, kernel):
+    assert run("seeds", kernel, 100, 200).count("---") == 100
+
+
+@pytest.mark.parametrize(
+    "network",
+    [
+        "gates_and_branches",
+        "transformer",
+        "open_tokens",
+        pytest.param("decoder", marks=pytest.mark.slow),
+        pytest.param("open_image", marks=pytest.mark.slow),
+    ],
+)
+def test_a_network_agrees_with_onnx_runtime(run, network):
+    run("networks", network)
+
+
+@pytest.mark.parametrize(
+    "scenario",
+    [
+        "records",
+        "one_layers",
+        "functions",
+        "own_schedules",
+        "other_types",
+        "frontend_nn",
+        "other_processors",
+        "planted_defects",
+    ],
+)
+def test_the_pipeline(run, scenario):
+    run("scenarios", scenario)
+
+
+def test_some_of_onnxs_own_models_give_its_outputs(run):
+    verdicts = json.loads(run("onnx_cases", "conv", "clip", "gemm", "instance_normalization"))
+
+    assert set(verdicts.values()) == {"right"}, verdicts
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(3600)
+def test_all_of_onnxs_own_models_that_tvm_builds_give_the_same_outputs(run):
+    verdicts = json.loads(run("onnx_cases"))
+
+    assert [name for name, verdict in verdicts.items() if verdict == "DIFFERENT"] == []
+    assert collections.Counter(verdicts.values())["right"] > 800
