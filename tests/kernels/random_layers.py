@@ -44,8 +44,8 @@ def winograd(random):
     return _convolution(random, "conv2d", channels, filters, 1, taps=[3], plain=True)
 
 
-def depthwise(random):
-    op = random.choice(["conv1d", "conv2d", "conv2d"])
+def depthwise(random, op=None):
+    op = op or random.choice(["conv1d", "conv2d", "conv2d"])
     return _convolution(random, op, 1, 1, random.choice(SIZES[1:]), taps=[1, 2, 3, 3, 5, 7, 11])
 
 

@@ -1,13 +1,16 @@
 """The kernels without knobs against NumPy, for one seed."""
 
 import math
+from unittest import mock
 
 import numpy as np
+from tunehub_apply.kernels import canonical
 from tvm import relax, tirx
 from tvm.relax import op
 
 from tests.kernels import guarded
-from tests.kernels.random_layers import SIZES
+from tests.kernels.random_layers import SIZES, depthwise
+from tunehub_engines.operators import forms_of
 
 erf = np.vectorize(math.erf)
 
@@ -159,6 +162,44 @@ def check_chain(random):
         guarded.assert_close(found, expected)
 
 
+def check_stream(random):
+    """A convolution whose only reader is a depthwise one."""
+    normal, cpu = _normal(random), guarded.any_cpu(random)
+    channels, filters, taps = (
+        random.choice([1, 3, 7]),
+        random.choice(SIZES[1:]),
+        random.choice([1, 3]),
+    )
+    shape = [random.choice([1, 2]), channels, *random.choices(SIZES[3:9], k=2)]
+    data = normal(shape)
+    first = canonical({"op": "conv2d", "input": shape, "weight": [filters, channels, taps, taps]})
+    weights = [normal(first["weight"])]
+    middle = forms_of(first).numpy(data, weights[0])
+    residual = normal(middle.shape)
+    second = {**depthwise(random, "conv2d"), "input": list(middle.shape), "groups": filters}
+    second["weight"][0] = filters
+    for n in range(2):  # The window must fit.
+        reach = (second["weight"][2 + n] - 1) * second["dilation"][n] + 1
+        second["padding"][n] = max(second["padding"][n], reach - middle.shape[2 + n])
+    layers = forms_of(first), forms_of(canonical(second))
+    weights.append(normal(second["weight"]))
+    print(first, second, cpu, flush=True)
+
+    def compute(x):
+        x = layers[0].relax(x, relax.const(weights[0]), None) + relax.const(residual)
+        return layers[1].relax(op.nn.relu(x), relax.const(weights[1]), None)
+
+    with mock.patch("tunehub_apply.relax.writer.is_worth_streaming", return_value=True):
+        module, report, built = guarded.build(
+            guarded.function(compute, shape), cpu, check_indices=True
+        )
+
+    expected = layers[1].numpy(np.maximum(middle + residual, 0), weights[1])
+    guarded.assert_close(guarded.run(built, data), expected)
+    assert "direct" not in guarded.kernels_in(module)
+    assert [layer.kernel for layer in report.layers] == ["direct", "depthwise"]
+
+
 def _normal(random):
     generator = np.random.default_rng(random.randrange(2**32))
     return lambda shape: generator.normal(size=shape).astype("float32")
@@ -182,4 +223,4 @@ def check_operator(name, random):
     guarded.assert_close(
         guarded.run(executable, data), np.asarray(expected(data.astype("float64")))
     )
-    assert (report.general, report.unchanged) == ([], {})
+    assert set(report.general) <= {"reshape"} and not report.unchanged

@@ -89,10 +89,11 @@ def one_layers():
 
 def functions():
     tiny = np.geomspace(1e-30, 1, 300)
-    ends = [0, np.inf, -np.inf, np.nan, 88.7, 88.8, 1e30, -1e30]
+    ends = [0, np.inf, -np.inf, np.nan, 88.7, 88.8, 1e-41, 1e30, -1e30]
     x = np.concatenate([np.linspace(-86, 86, 20001), tiny, -tiny, ends]).astype("float32")
     exact = {
         op.exp: np.exp,
+        op.log: np.log,
         op.tanh: np.tanh,
         op.erf: np.vectorize(math.erf),
         op.sigmoid: lambda x: 1 / (1 + np.exp(-x)),
@@ -100,7 +101,7 @@ def functions():
     module = guarded.function(lambda x: relax.Tuple([each(x) for each in exact]), x.shape)
     module, _, built = guarded.build(module, CPU)
 
-    assert guarded.kernels_in(module) == ["elementwise"] * 4
+    assert guarded.kernels_in(module) == ["elementwise"] * len(exact)
     for found, function in zip(guarded.run(built, x), exact.values(), strict=True):
         with np.errstate(all="ignore"):
             expected = function(x.astype("float64")).astype("float32")
@@ -167,6 +168,24 @@ def frontend_nn():
     guarded.assert_close(found, expected)
     used = [(layer.kernel, layer.constant_weight) for layer in report.layers]
     assert used == [("direct", False), ("matmul", False)]
+
+
+def operators():
+    """Those that ONNX's models do not reach, against plain TVM."""
+    shape = [2, 5, 3, 4]
+    bias = relax.const(normal(1, 3, 5, 5))
+    for compute in [
+        lambda x: op.nn.attention(x, op.sin(x), x, causal_mask="TopLeft"),
+        lambda x: op.nn.attention(x, x, x, bias, tvm.tirx.FloatImm("float32", 0.3)),
+        lambda x: op.nn.gelu_tanh(op.nn.relu6(op.take(x, relax.const(2, "int64"), axis=2))),
+        lambda x: op.nn.adaptive_avg_pool2d(x, [1, 2]) + op.nn.adaptive_avg_pool2d(x, 1),
+    ]:
+        module = guarded.function(compute, shape)
+        _, report, built = guarded.build(module, CPU)
+
+        expected = guarded.run(tvm.compile(module, HOST), normal(*shape))
+        guarded.assert_close(guarded.run(built, normal(*shape)), expected)
+        assert set(report.general) <= {"tir_sin"}, report
 
 
 def other_processors():

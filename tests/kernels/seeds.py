@@ -5,12 +5,13 @@ import random
 import sys
 
 from tests.kernels.random_layers import WORKLOADS, check_layer
-from tests.kernels.random_operators import OPERATORS, check_chain, check_operator
+from tests.kernels.random_operators import OPERATORS, check_chain, check_operator, check_stream
 
 CHECKS = {
     **{name: functools.partial(check_layer, name) for name in WORKLOADS},
     **{name: functools.partial(check_operator, name) for name in OPERATORS},
     "chain": check_chain,
+    "stream": check_stream,
 }
 
 if __name__ == "__main__":

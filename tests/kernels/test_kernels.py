@@ -20,6 +20,7 @@ QUICK_SEEDS = {
     "reduction": 6,
     "norm": 5,
     "chain": 6,
+    "stream": 3,
 }
 
 
@@ -80,6 +81,7 @@ def test_a_network_agrees_with_onnx_runtime(run, network):
         "own_schedules",
         "other_types",
         "frontend_nn",
+        "operators",
         "other_processors",
         "planted_defects",
     ],

@@ -1,7 +1,7 @@
 """The elementwise operators, in plain arithmetic.
 
-TVM's `exp`, `erf` and `tanh` call the C library for each lane. These stay in vector registers,
-and are within a few units of float32's last place.
+TVM's `exp`, `log`, `erf` and `tanh` call the C library for each lane. These stay in vector
+registers, and are within a few units of float32's last place.
 """
 
 from __future__ import annotations
@@ -27,6 +27,7 @@ _ROUNDER = 1.5 * 2**23
 """Adding this to a float leaves the nearest whole number in the sum's lowest bits."""
 _LN2_HIGH = 355 / 512
 """The part of ln 2 that a small whole number multiplies exactly."""
+_BITS_OF_ROOT_HALF = 0x3F3504F3
 
 
 def _clamp(code: Code, x: Value, low: float, high: float) -> Value:
@@ -56,10 +57,28 @@ def exp(code: Code, x: Value) -> Value:
     n = code.let(rounded - _ROUNDER)
     rest = code.let(n * (_LN2_HIGH - math.log(2)) + (n * -_LN2_HIGH + x))
     # A float cannot hold 2**128, so this is half of the power, and the series is doubled.
-    suffix = f"x{lanes_of(x)}" if lanes_of(x) > 1 else ""
-    exponent = (tirx.reinterpret(f"int32{suffix}", rounded) + 126) << 23
+    exponent = (tirx.reinterpret(_type("int32", x), rounded) + 126) << 23
     series = _polynomial(rest, [2 / math.factorial(power) for power in range(7)])
-    return series * tirx.reinterpret(f"float32{suffix}", exponent)
+    return series * tirx.reinterpret(_type("float32", x), exponent)
+
+
+def log(code: Code, x: Value) -> Value:
+    """n * ln 2 + log(m), where x = 2**n * m, and m is as near to 1 as it can be."""
+    lanes, floats = lanes_of(x), _type("float32", x)
+    is_denormal = x < 2.0**-126
+    bits = tirx.reinterpret(_type("int32", x), code.let(tirx.Select(is_denormal, x * 2.0**23, x)))
+    n = (bits - _BITS_OF_ROOT_HALF) >> 23
+    m = code.let(tirx.reinterpret(floats, bits - (n << 23)))
+    power = tirx.Cast(floats, n) - tirx.Select(is_denormal, spread(23.0, lanes), spread(0.0, lanes))
+    ratio = code.let((m - 1.0) / (m + 1.0))
+    series = _polynomial(code.let(ratio * ratio), [2 / odd for odd in (1, 3, 5, 7, 9)])
+    finite = tirx.Select(x < math.inf, power * math.log(2) + ratio * series, x)
+    undefined = tirx.Select(x < 0.0, spread(math.nan, lanes), spread(-math.inf, lanes))
+    return tirx.Select(x <= 0.0, undefined, finite)
+
+
+def _type(element: str, like: Value) -> str:
+    return element if lanes_of(like) == 1 else f"{element}x{lanes_of(like)}"
 
 
 OPERATORS: dict[str, Callable[..., Value]] = {
@@ -73,7 +92,7 @@ OPERATORS: dict[str, Callable[..., Value]] = {
     "abs": lambda code, x: tirx.abs(x),
     "sqrt": lambda code, x: tirx.sqrt(x),
     "rsqrt": lambda code, x: 1.0 / tirx.sqrt(x),
-    "log": lambda code, x: tirx.log(x),
+    "log": log,
     "exp": exp,
     "sigmoid": lambda code, x: 1.0 / (1.0 + exp(code, code.let(x * -1.0))),
     "erf": lambda code, x: _s_curve(code, x, _ERF_LIMIT, _ERF_P, _ERF_Q),

@@ -16,10 +16,11 @@ from tvm import s_tir, tirx
 
 from .cpu import Cpu
 from .memory import Argument, Memory, Value, lanes_of
-from .sizes import Size, expression, is_fixed, same
+from .sizes import Size, expression, is_fixed, same, unravel
 
 WORTH_THREADS = 8192
 """With fewer elements than this, waking the other threads costs more than they save."""
+_ON_STACK = {"disable_lower_builtin": True}
 
 
 class Code:
@@ -44,7 +45,7 @@ class Code:
     def local(self, size: int) -> Memory:
         """Memory on the stack. LLVM keeps it in registers if every index is a constant."""
         memory = Memory(size, "local", scope="local")
-        self._add(tirx.AllocBuffer(memory.buffer, {"disable_lower_builtin": True}))
+        self._add(tirx.AllocBuffer(memory.buffer, _ON_STACK))
         return memory
 
     def let(self, value: Value) -> Value:
@@ -59,6 +60,20 @@ class Code:
         kept = self.local(lanes)
         self.store(kept, 0, value)
         return kept.load(0, lanes)
+
+    def index(self, value: Size) -> Size:
+        """`let` for an index. TVM's simplifier can take minutes over nested divisions."""
+        if isinstance(value, (int, tirx.IntImm, tirx.Var)):
+            return value
+        kept = tirx.decl_buffer([1], "int64", "index", scope="local", layout=None)
+        self._add(tirx.AllocBuffer(kept, _ON_STACK))
+        self._add(tirx.BufferStore(kept, value, [0]))
+        name = tirx.Var("index", "int64")
+        self._add(tirx.Bind(name, tirx.BufferLoad(kept, [0])))
+        return name
+
+    def unravel(self, index: Size, shape: Sequence[Size]) -> list[Size]:
+        return [self.index(place) for place in unravel(index, shape)]
 
     def store(self, memory: Memory, start: Size, value: Value, step: Size = 1) -> None:
         index = memory.index(start, lanes_of(value), step)
@@ -75,6 +90,7 @@ class Code:
     def loop(self, first: Size, stop: Size = None) -> Iterator[Size]:
         """Counts as `range` does."""
         first, stop = (0, first) if stop is None else (first, stop)
+        first = self.index(first)
         with self._loop(stop - first, tirx.ForKind.SERIAL) as index:
             yield first + index
 
@@ -146,7 +162,7 @@ class Code:
             with self.when():
                 yield 0
             return
-        index = tirx.Var("i", "int64")
+        index, count = tirx.Var("i", "int64"), self.index(count)
         self._scopes.append([])
         yield index
         body = self._close_scope()

@@ -16,6 +16,7 @@ from .memory import Memory, Value
 from .panels import Weights
 from .sizes import Size, round_up
 from .sliding import Sliding
+from .stream import Stream
 from .tensor import Tensor
 from .workloads import Convolution, Workload
 
@@ -53,7 +54,13 @@ class Depthwise(Kernel):
         return {"pixels": pixels, "vectors": 1}
 
     def write(
-        self, code: Code, workload: Workload, knobs: Knobs, data: Tensor, weight: Tensor, to: Result
+        self,
+        code: Code,
+        workload: Workload,
+        knobs: Knobs,
+        data: Tensor | Stream,
+        weight: Tensor,
+        to: Result,
     ) -> None:
         conv = Convolution.of(workload)
         width = round_up(conv.channels, code.cpu.lanes)

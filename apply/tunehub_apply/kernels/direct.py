@@ -37,6 +37,12 @@ class Direct(Kernel):
     def write(
         self, code: Code, workload: Workload, knobs: Knobs, data: Tensor, weight: Tensor, to: Result
     ) -> None:
+        self.product(code, workload, data, weight, to).write(code, knobs)
+
+    @staticmethod
+    def product(
+        code: Code, workload: Workload, data: Tensor, weight: Tensor, to: Result
+    ) -> Product:
         conv = Convolution.of(workload)
         down, across = conv.down, conv.across
         channels, filters = conv.channels // conv.groups, conv.filters // conv.groups
@@ -51,7 +57,7 @@ class Direct(Kernel):
             units=filters,
             unit_stride=weight.strides[0],
         )
-        Product(
+        return Product(
             batches=conv.groups,
             rows=conv.batch * height * width,
             left=image.memory,
@@ -60,4 +66,4 @@ class Direct(Kernel):
             weights=weights,
             result=to,
             result_place=lambda group, row: (row, group * filters),
-        ).write(code, knobs)
+        )

@@ -10,7 +10,7 @@ from .arithmetic import across_lanes
 from .code import Code
 from .memory import spread
 from .product import Product
-from .sizes import ceil_div, is_fixed, same, unravel
+from .sizes import ceil_div, is_fixed, same
 
 _MOST_ROWS = 3
 _UNITS = 4
@@ -33,7 +33,7 @@ def write_dots(code: Code, product: Product) -> None:
     pieces = ceil_div(weights.units, _UNITS)
     work = product.batches * weights.units * weights.terms
     with code.parallel(product.batches * pieces, work) as task:
-        batch, piece = unravel(task, [product.batches, pieces])
+        batch, piece = code.unravel(task, [product.batches, pieces])
         for count in code.piece(piece, weights.units, _UNITS):
             units = [piece * _UNITS + n for n in range(count)]
             cells = [(row, unit) for row in range(product.rows) for unit in units]

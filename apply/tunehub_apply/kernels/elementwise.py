@@ -7,7 +7,7 @@ from typing import Sequence
 
 from .code import Code
 from .formula import Term, evaluate, terms_of
-from .sizes import Size, ceil_div, same, unravel
+from .sizes import Size, ceil_div, same
 from .tensor import Tensor
 
 _COLUMNS = 4096
@@ -49,9 +49,9 @@ def write_elementwise(code: Code, formula: Term, output: Tensor) -> None:
 
     with code.parallel(rows * pieces, rows * columns) as task:
         if gathers:
-            piece, row = unravel(task, [pieces, rows])
+            piece, row = code.unravel(task, [pieces, rows])
         else:
-            row, piece = unravel(task, [rows, pieces])
+            row, piece = code.unravel(task, [rows, pieces])
         for count in code.piece(piece, columns, size):
             for column, lanes in code.vectors(count):
                 write_vector(row, piece * size + column, lanes)

@@ -6,7 +6,7 @@ import math
 
 from .code import Code
 from .memory import spread
-from .sizes import Size, same, unravel
+from .sizes import Size, same
 from .tensor import Tensor
 
 
@@ -28,7 +28,7 @@ def padded(code: Code, image: Tensor, top: int, left: int, bottom: Size, right: 
             code.store(copy.memory, start + place, value)
 
     with code.parallel(batch * shape[1], math.prod(shape)) as row:
-        n, y = unravel(row, shape[:2])
+        n, y = code.unravel(row, shape[:2])
         start = row * copy.strides[1]
         with code.when(y < top):
             clear(start, shape[2])

@@ -11,8 +11,9 @@ import numpy as np
 
 from .code import Code
 from .memory import Memory, spread
-from .sizes import Size, ceil_div, is_fixed, round_up
+from .sizes import Size, ceil_div, is_fixed, round_up, same
 from .tensor import Tensor
+from .tile import Panel
 
 
 def pack(weights: Any, width: int) -> Any:
@@ -43,6 +44,29 @@ class Weights:
     @property
     def values(self) -> Any:
         return self.memory.values
+
+    def panel(
+        self,
+        code: Code,
+        packed: Memory | None,
+        batch: Size,
+        number: Size,
+        count: Size,
+        width: int,
+        readers: Size,
+    ) -> Panel:
+        """The panel with this number, which has `count` units and is read by so many tiles."""
+        columns = round_up(count, code.cpu.lanes) if is_fixed(count) else width
+        extents = [extent for extent, _ in self.depth]
+        depth = [(size, math.prod(extents[n + 1 :]) * width) for n, size in enumerate(extents)]
+        if packed:
+            start = (batch * ceil_div(self.units, width) + number) * self.terms * width
+            return Panel(packed, start, columns, depth)
+        # If each weight is read once at most, a copy would gain nothing.
+        is_read_once = same(readers, 1) and same(self.unit_stride, 1) and same(count, columns)
+        if is_read_once or same(self.terms, 0):
+            return Panel(self.memory, self.start(batch) + number * width, columns, self.depth)
+        return Panel(self.pack_in_run(code, batch, number * width, count, width), 0, columns, depth)
 
     def pack_now(self, code: Code, batches: int, width: int) -> Memory:
         """All panels of a constant."""

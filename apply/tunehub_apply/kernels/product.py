@@ -18,7 +18,8 @@ from .cpu import Cpu
 from .formula import Result
 from .memory import Memory
 from .panels import Weights
-from .sizes import Size, ceil_div, is_fixed, round_up, same, share, smaller, unravel
+from .sizes import Size, ceil_div, is_fixed, round_up, share, smaller
+from .tensor import Tensor
 
 _BLOCKS = (2, 8, 32, 128)
 _FIRST_LEVEL_CACHE = 8192
@@ -66,45 +67,25 @@ class Product:
         height = tile.height_of(knobs["vectors"], knobs["sums"])
         tiles, panels = ceil_div(self.rows, height), ceil_div(weights.units, width)
         is_constant = weights.values is not None and is_fixed(self.batches)
+        packed = weights.pack_now(code, self.batches, width) if is_constant else None
         # Other weights are packed again for each block, so their blocks are longer.
         blocks = ceil_div(tiles, knobs["block"] * (1 if is_constant else 16))
         blocks, parts = self._split(blocks, tiles, panels, code.cpu)
-        packed = weights.pack_now(code, self.batches, width) if is_constant else None
-        panel_size = weights.terms * width
         work = self.batches * self.rows * weights.units * weights.terms // 16
 
         with code.parallel(self.batches * blocks * parts, work) as task:
-            batch, block, part = unravel(task, [self.batches, blocks, parts])
-            first, stop = share(block, blocks, tiles)
-            with code.loop(*share(part, parts, panels)) as panel:
-                unit = panel * width
-                for count in code.piece(panel, weights.units, width):
-                    columns = round_up(count, code.cpu.lanes) if is_fixed(count) else width
-                    strides = self._panel_strides(width)
-                    if packed:
-                        right, start = packed, (batch * panels + panel) * panel_size
-                    elif same(tiles, 1) and same(weights.unit_stride, 1) and same(count, columns):
-                        # One tile reads each weight once, so a copy would gain nothing.
-                        right, start = weights.memory, weights.start(batch) + unit
-                        strides = [stride for _, stride in weights.depth]
-                    else:
-                        right, start = weights.pack_in_run(code, batch, unit, count, width), 0
-                    extents = [extent for extent, _ in weights.depth]
-                    depth = list(zip(extents, self.left_strides, strides))
-
+            batch, block, part = code.unravel(task, [self.batches, blocks, parts])
+            first, stop = map(code.index, share(block, blocks, tiles))
+            with code.loop(*share(part, parts, panels)) as number:
+                for count in code.piece(number, weights.units, width):
+                    panel = weights.panel(code, packed, batch, number, count, width, tiles)
                     with code.loop(first, stop) as index:
-                        prefetch = None
-                        if packed and panel_size * panels > 2 * _FIRST_LEVEL_CACHE:
-                            sharing = tiles // blocks if is_fixed(tiles) else 4
-                            step = ceil_div(width, sharing)
-                            ahead = panel_size + (index - first) * weights.terms * step
-                            prefetch = tile.Prefetch(start + ahead, step)
+                        if packed and weights.terms * weights.units > 2 * _FIRST_LEVEL_CACHE:
+                            readers = tiles // blocks if is_fixed(tiles) else 4
+                            panel = panel.with_prefetch(index - first, readers, code.cpu)
                         for row, tall in self._tile_rows(code, index, tiles, height):
-                            rows = [self.left_start(batch, self._row(row + n)) for n in range(tall)]
-                            sums = tile.multiply(
-                                code, self.left, rows, right, start, columns, depth, prefetch
-                            )
-                            self._store(code, sums, batch, row, tall, unit, count, columns)
+                            sums = self._multiply(code, batch, row, tall, panel)
+                            self._store(code, sums, batch, row, number * width, count)
 
     def _split(self, blocks: Size, tiles: Size, panels: Size, cpu: Cpu) -> tuple[Size, int]:
         """Blocks of rows and parts of the columns, so many that all threads are equally busy."""
@@ -118,10 +99,6 @@ class Product:
             return blocks, min(missing, panels)
         return min(tiles, round_up(blocks, missing)), 1
 
-    def _panel_strides(self, width: int) -> list[Size]:
-        extents = [extent for extent, _ in self.weights.depth]
-        return [math.prod(extents[axis + 1 :]) * width for axis in range(len(extents))]
-
     def _tile_rows(
         self, code: Code, index: Size, tiles: Size, height: int
     ) -> Iterator[tuple[Size, int]]:
@@ -130,26 +107,25 @@ class Product:
         else:
             yield index * height, height
 
-    def _row(self, row: Size) -> Size:
+    def _row(self, code: Code, row: Size) -> Size:
         """If the count of rows is open, the last tile computes the last row more than once."""
-        return row if is_fixed(self.rows) else smaller(row, self.rows - 1)
+        return row if is_fixed(self.rows) else code.index(smaller(row, self.rows - 1))
+
+    def _multiply(
+        self, code: Code, batch: Size, first: Size, height: int, panel: tile.Panel
+    ) -> Tensor:
+        rows = [self._row(code, first + n) for n in range(height)]
+        starts = [code.index(self.left_start(batch, row)) for row in rows]
+        return tile.multiply(code, self.left, starts, self.left_strides, panel)
 
     def _store(
-        self,
-        code: Code,
-        sums: Memory,
-        batch: Size,
-        first_row: Size,
-        height: int,
-        unit: Size,
-        count: Size,
-        columns: int,
+        self, code: Code, sums: Tensor, batch: Size, first_row: Size, unit: Size, count: Size
     ) -> None:
-        lanes = code.cpu.lanes
+        lanes, (height, columns) = code.cpu.lanes, sums.shape
 
-        def store(source: Memory, row: Size, column: Size, used: int) -> None:
-            to_row, to_column = self.result_place(batch, self._row(first_row + row))
-            value = source.load(row * columns + column, used)
+        def store(source: Tensor, row: Size, column: Size, used: int) -> None:
+            to_row, to_column = self.result_place(batch, self._row(code, first_row + row))
+            to_row, value = code.index(to_row), source.load(row, column, used)
             self.result.store(code, to_row, to_column + unit + column, value, used)
 
         if is_fixed(count) and not self.result.is_long:
@@ -158,9 +134,8 @@ class Product:
                     store(sums, row, column, min(lanes, count - column))
             return
         # A loop over `sums` itself would keep them out of registers while they are summed.
-        spilled = code.local(height * columns)
-        for place in range(0, height * columns, lanes):
-            code.store(spilled, place, sums.load(place, lanes))
+        spilled = Tensor.whole(code.local(height * columns), sums.shape)
+        tile.copy(code, sums, spilled)
         with code.loop(height) as index:
             for column, used in code.vectors(count):
                 store(spilled, index, column, used)

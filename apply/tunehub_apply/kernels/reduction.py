@@ -17,7 +17,7 @@ from .code import Code
 from .elementwise import stride_along, tensors_of, vector_axes
 from .formula import Step, Term, evaluate, terms_of
 from .memory import Value, spread
-from .sizes import Size, ceil_div, is_fixed, same, unravel
+from .sizes import Size, ceil_div, is_fixed, same
 from .tensor import Tensor
 
 
@@ -63,7 +63,7 @@ class Reduction:
         size = 4 * code.cpu.lanes if is_fixed(columns) else 1
         pieces = ceil_div(columns, size)
         with code.parallel(rows * pieces, work) as task:
-            row, piece = unravel(task, [rows, pieces])
+            row, piece = code.unravel(task, [rows, pieces])
             for lanes in code.piece(piece, columns, size) if size > 1 else [1]:
                 _Row(self, code, row, piece * size, lanes).write()
 

@@ -52,15 +52,22 @@ def round_up(size: Size, multiple: int) -> Size:
     return ceil_div(size, multiple) * multiple
 
 
+def divide(index: Size, count: Size) -> tuple[Size, Size]:
+    """`divmod` of what is not negative. TVM can fail to compile `//` by an open size."""
+    if is_fixed(count):
+        return index // count, index % count
+    return tirx.truncdiv(expression(index), count), tirx.truncmod(expression(index), count)
+
+
 def unravel(index: Size, shape: Sequence[Size]) -> list[Size]:
     """The place on each axis of the element that comes at `index` in row-major order."""
     places = []
     for extent in reversed(shape[1:]):
-        places.append(index % extent)
-        index = index // extent
+        index, place = divide(index, extent)
+        places.append(place)
     return [index, *reversed(places)]
 
 
 def share(part: Size, parts: Size, count: Size) -> tuple[Size, Size]:
     """Where one of `parts` nearly equal shares of `count` things starts, and where it stops."""
-    return part * count // parts, (part + 1) * count // parts
+    return divide(part * count, parts)[0], divide((part + 1) * count, parts)[0]

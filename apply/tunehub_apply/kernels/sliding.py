@@ -13,7 +13,8 @@ from dataclasses import dataclass
 from .code import Code
 from .formula import Result
 from .memory import Memory, Value, spread
-from .sizes import Size, ceil_div, is_fixed, smaller, unravel
+from .sizes import Size, ceil_div, is_fixed, same, smaller
+from .stream import Stream
 from .tensor import Tensor
 from .workloads import Window
 
@@ -39,27 +40,34 @@ class Sliding(ABC):
     def finish(self, total: Value, y: Size, x: Size) -> Value:
         return total
 
-    def write(self, code: Code, data: Tensor, to: Result, pixels: int, lanes: int) -> None:
+    def write(self, code: Code, data: Tensor | Stream, to: Result, pixels: int, lanes: int) -> None:
         batch, height, width, channels = to.output.shape
-        if not is_fixed(width):
-            pixels = 1
-        tiles = ceil_div(width, pixels)
-        if is_fixed(width):
-            pixels = ceil_div(width, tiles)
+        tiles = ceil_div(width, pixels) if is_fixed(width) else width
+        pixels = ceil_div(width, tiles) if is_fixed(width) else 1
+
+        def write_tile(lines: Tensor, n: Size, y: Size, tile: Size) -> None:
+            # The last tile ends with the line, and so may repeat a few outputs.
+            x = code.index(smaller(tile * pixels, width - pixels))
+            for channel, used in code.vectors(channels, lanes):
+                totals = self._tile(
+                    code, lines.slice(3, channel, used), y, x, width - pixels, pixels, channel
+                )
+                for pixel in range(pixels):
+                    value = self.finish(totals.load(pixel * used, used), y, x + pixel)
+                    to.store(code, (n * height + y) * width + x + pixel, channel, value, used)
+
+        if isinstance(data, Stream):
+            for lines, n, y in data.slide(code, self.down, height):
+                with code.loop(tiles) as tile:
+                    write_tile(lines, n, y, tile)
+            return
         # A line is one task, unless there are too few lines for the threads.
-        parts = tiles if is_fixed(height) and height < 4 * code.cpu.threads else 1
-        work = math.prod(to.output.shape) * self.across.taps
+        by_tile = is_fixed(height) and height < 4 * code.cpu.threads
+        parts, work = tiles if by_tile else 1, math.prod(to.output.shape) * self.across.taps
         with code.parallel(batch * height * parts, work) as task:
-            n, y, part = unravel(task, [batch, height, parts])
-            with code.loop(tiles if parts is not tiles else 1) as tile:
-                # The last tile ends with the line, and so may repeat a few outputs.
-                x = smaller((part + tile) * pixels, width - pixels)
-                for channel, used in code.vectors(channels, lanes):
-                    image = data.slice(0, n, 1).slice(3, channel, used)
-                    totals = self._tile(code, image, y, x, width - pixels, pixels, channel)
-                    for pixel in range(pixels):
-                        value = self.finish(totals.load(pixel * used, used), y, x + pixel)
-                        to.store(code, (n * height + y) * width + x + pixel, channel, value, used)
+            n, y, part = code.unravel(task, [batch, height, parts])
+            with code.loop(1 if by_tile else tiles) as tile:
+                write_tile(data.slice(0, n, 1), n, y, part + tile)
 
     def _tile(
         self, code: Code, image: Tensor, y: Size, x: Size, last_x: Size, pixels: int, channel: Size
@@ -79,6 +87,8 @@ class Sliding(ABC):
         rows = down.taps_within(y, 0, down.size)
         with code.loop(*rows) as row, code.loop(across.taps // unrolled) as first_tap:
             line = y * down.stride - down.before + row * down.dilation
+            if not same(image.shape[1], down.size):  # A stream keeps only its latest lines.
+                line = line % image.shape[1]
             taps = [row * across.taps + first_tap + tap for tap in range(unrolled)]
             weights = [self.weight(code, tap, channel, lanes) for tap in taps]
             for column in sorted(readers):

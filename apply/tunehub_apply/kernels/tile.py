@@ -5,74 +5,89 @@ Every dense product and convolution spends its time here.
 
 from __future__ import annotations
 
+import itertools
+import math
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Iterator, Sequence
 
 from .code import Code
 from .cpu import Cpu
 from .memory import Memory, spread
-from .sizes import Size, ceil_div
-from .tensor import merge_axes
+from .sizes import Size, ceil_div, same
+from .tensor import Tensor, merge_axes
 
 LINE = 16
 """The floats in a cache line."""
 _MOST_ROWS = 12
 """Each row may need a register for its address."""
+_AHEAD = 512
+"""How many floats ahead a tile asks for its own weights."""
 
 
 @dataclass(frozen=True)
-class Prefetch:
-    """While it sums, a tile asks for its share of the weights that the next tiles will need."""
+class Panel:
+    """The weights of a tile's columns, which lie side by side for each term of the sum."""
 
+    memory: Memory
     start: Size
-    step: int
-    """How many floats to advance for each term of the sum."""
+    columns: int
+    """A whole number of vectors."""
+    depth: Sequence[tuple[Size, Size]]
+    """The extent and the stride of each axis that is summed over."""
+    prefetch: tuple[Size, int] | None = None
+    """Where to start asking for later weights, and how far to advance with each term."""
+
+    def with_prefetch(self, reader: Size, readers: int, cpu: Cpu) -> Panel:
+        """For packed panels. The tiles that read one each ask for a share of the next."""
+        terms, width = math.prod(extent for extent, _ in self.depth), self.depth[-1][1]
+        if readers == 1 or terms * width > cpu.cache // 2:
+            return replace(self, prefetch=(self.start + _AHEAD, width))
+        step = ceil_div(width, readers)
+        return replace(self, prefetch=(self.start + terms * (width + reader * step), step))
 
 
 def multiply(
-    code: Code,
-    left: Memory,
-    rows: Sequence[Size],
-    right: Memory,
-    start: Size,
-    width: int,
-    depth: Sequence[Sequence[Size]],
-    prefetch: Prefetch | None = None,
-) -> Memory:
-    """The sums of a tile, row by row.
-
-    `rows` are where its rows start in `left`, and its `width` columns lie side by side from `start`
-    in `right`. An axis of `depth` is an extent, a stride in `left` and a stride in `right`.
-    """
+    code: Code, left: Memory, rows: Sequence[Size], strides: Sequence[Size], panel: Panel
+) -> Tensor:
+    """The sums of a tile. Its `rows` start in `left`, with a stride for each axis of the depth."""
     lanes = code.cpu.lanes
-    vectors = [(column, min(lanes, width - column)) for column in range(0, width, lanes)]
-    cells = [(row, column, count) for row in range(len(rows)) for column, count in vectors]
-    if len(rows) < len(vectors):  # What the inner loop reads stays in registers: make it the fewer.
+    columns = range(0, panel.columns, lanes)
+    cells = list(itertools.product(range(len(rows)), columns))
+    if len(rows) < len(columns):  # What the inner loop reads stays in registers: make it the fewer.
         cells.sort(key=lambda cell: cell[1])
-    sums = code.local(len(rows) * width)
-    for row, column, count in cells:
-        code.store(sums, row * width + column, spread(0.0, count))
+    sums = Tensor.whole(code.local(len(rows) * panel.columns), [len(rows), panel.columns])
+    for cell in cells:
+        code.store(sums.memory, sums.place(*cell), spread(0.0, lanes))
+    if any(same(extent, 0) for extent, _ in panel.depth):
+        return sums
 
     with ExitStack() as loops:
-        in_left, in_right, term = 0, start, 0
-        for extent, left_stride, right_stride in merge_axes(depth):
+        in_left, in_panel, term = 0, panel.start, 0
+        axes = [(*axis, stride) for axis, stride in zip(panel.depth, strides)]
+        for extent, panel_stride, left_stride in merge_axes(axes):
             index = loops.enter_context(code.loop(extent))
-            in_left, in_right = in_left + index * left_stride, in_right + index * right_stride
+            in_left, in_panel = in_left + index * left_stride, in_panel + index * panel_stride
             term = term * extent + index
-        if prefetch:
-            for line in range(0, prefetch.step, LINE):
-                code.prefetch(right, prefetch.start + term * prefetch.step + line)
+        if panel.prefetch:
+            start, step = panel.prefetch
+            for line in range(0, step, LINE):
+                code.prefetch(panel.memory, start + term * step + line)
         factors, weights = {}, {}
-        for row, column, count in cells:
+        for row, column in cells:
             if row not in factors:
                 factors[row] = code.let(left.load(rows[row] + in_left))
             if column not in weights:
-                weights[column] = code.let(right.load(in_right + column, count))
-            place = row * width + column
-            product = spread(factors[row], count) * weights[column]
-            code.store(sums, place, product + sums.load(place, count))
+                weights[column] = code.let(panel.memory.load(in_panel + column, lanes))
+            total = spread(factors[row], lanes) * weights[column] + sums.load(row, column, lanes)
+            code.store(sums.memory, sums.place(row, column), total)
     return sums
+
+
+def copy(code: Code, sums: Tensor, to: Tensor) -> None:
+    lanes, (height, columns) = code.cpu.lanes, sums.shape
+    for row, column in itertools.product(range(height), range(0, columns, lanes)):
+        code.store(to.memory, to.place(row, column), sums.load(row, column, lanes))
 
 
 def tile_rows(code: Code, index: Size, rows: Size, tiles: Size) -> Iterator[tuple[Size, int]]:

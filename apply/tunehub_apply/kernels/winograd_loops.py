@@ -17,7 +17,7 @@ from .code import Code
 from .formula import Result
 from .memory import Memory, Value, spread
 from .panels import pack
-from .sizes import Size, ceil_div, expression, is_fixed, round_up, share, smaller, unravel
+from .sizes import Size, ceil_div, expression, is_fixed, round_up, share, smaller
 from .tensor import Tensor
 from .winograd_transforms import Transforms, transform
 from .workloads import Convolution
@@ -52,19 +52,20 @@ class WinogradLoops:
             rows = ceil_div(patches, blocks)
 
         with code.parallel(blocks) if by_block else code.loop(blocks) as block:
-            first, stop = share(block, blocks, patches)
+            first, stop = map(code.index, share(block, blocks, patches))
             inputs = self._matrices(rows, conv.channels)
             with code.parallel(rows) as row:
                 # A block that is short of patches repeats its last one.
-                self._transform_input(smaller(first + row, stop - 1), inputs.slice(1, row, 1))
+                patch = code.index(smaller(first + row, stop - 1))
+                self._transform_input(patch, inputs.slice(1, row, 1))
             with code.parallel(len(panels)) as panel:
                 sums = self._matrices(rows, self.width)
                 for count in code.piece(panel, conv.filters, self.width):
                     self._multiply(inputs, packed, panel, round_up(count, code.cpu.lanes), sums)
                     with code.loop(stop - first) as row:
                         for column, lanes in code.vectors(count):
-                            patch = sums.slice(1, row, 1).slice(2, column, lanes)
-                            self._transform_output(patch, first + row, panel * self.width + column)
+                            part = sums.slice(1, row, 1).slice(2, column, lanes)
+                            self._transform_output(part, first + row, panel * self.width + column)
 
     def _matrices(self, rows: int, columns: int) -> Tensor:
         """One for each place in a patch."""
@@ -75,7 +76,7 @@ class WinogradLoops:
 
     def _transform_input(self, patch: Size, to: Tensor) -> None:
         code, side, (_, height, width, channels) = self.code, self.maps.side, self.data.shape
-        n, y, x = unravel(patch, self.grid)
+        n, y, x = code.unravel(patch, self.grid)
         top = expression(y * self.size - self.conv.down.before)
         left = expression(x * self.size - self.conv.across.before)
         image = self.data.slice(0, n, 1)
@@ -101,26 +102,21 @@ class WinogradLoops:
     def _multiply(
         self, inputs: Tensor, packed: Memory, panel: Size, columns: int, sums: Tensor
     ) -> None:
-        code, lanes, (_, rows, channels) = self.code, self.code.cpu.lanes, inputs.shape
-        tiles, depth = ceil_div(rows, self.height), [(channels, 1, self.width)]
-        step = ceil_div(self.width, tiles)
+        code, (_, rows, channels) = self.code, inputs.shape
+        tiles = ceil_div(rows, self.height)
         with code.loop(self.places) as place, code.loop(tiles) as index:
             left, to = inputs.slice(0, place, 1), sums.slice(0, place, 1)
             start = (panel * self.places + place) * channels * self.width
-            prefetch = tile.Prefetch(start + channels * (self.width + index * step), step)
+            weights = tile.Panel(packed, start, columns, [(channels, self.width)])
+            weights = weights.with_prefetch(index, tiles, code.cpu)
             for first, height in tile.tile_rows(code, index, rows, tiles):
                 starts = [left.place(first + row) for row in range(height)]
-                found = tile.multiply(
-                    code, left.memory, starts, packed, start, columns, depth, prefetch
-                )
-                for row in range(height):
-                    for column in range(0, columns, lanes):
-                        value = found.load(row * columns + column, lanes)
-                        code.store(to.memory, to.place(first + row, column), value)
+                found = tile.multiply(code, left.memory, starts, [1], weights)
+                tile.copy(code, found, to.slice(1, first, height))
 
     def _transform_output(self, sums: Tensor, patch: Size, unit: Size) -> None:
         code, size, lanes = self.code, self.size, sums.shape[-1]
-        n, y, x = unravel(patch, self.grid)
+        n, y, x = code.unravel(patch, self.grid)
         _, height, width, _ = self.to.output.shape
 
         def load(i: int, j: Size) -> Value:

@@ -35,24 +35,29 @@ class Group:
     """The variable of a product, a convolution or a pool."""
     axes: list[int] | None = None
     """What the reductions reduce."""
+    has_one_reader: bool = False
+
+    @property
+    def reduces(self) -> bool:
+        return any(name_of(call) in REDUCTIONS for call in self.calls.values())
 
 
 def find_groups(block: Block, cpu: Cpu) -> dict[Expr, Group]:
     """By their results."""
     rows = _reduced_values(block)
     group_of: dict[Expr, Group] = {}
-    users: dict[Expr, set[Group | None]] = {}
+    users: dict[Expr, list[Group | None]] = {}
     for binding in reversed(block.bindings):
         variable, call = binding.var, binding.value
         kind = _kind(call, cpu) if isinstance(binding, relax.VarBinding) else None
-        using = users.get(variable, set())
-        shared = len(using) != 1 or not isinstance(variable, relax.DataflowVar)
-        group = None if shared or kind is None else next(iter(using))
+        readers = users.get(variable, []) if isinstance(variable, relax.DataflowVar) else []
+        group = readers[0] if len(set(readers)) == 1 else None
         if kind is None:
             group = None
         elif group is None or not _joins(group, kind, call, rows.get(variable)):
             spans = shape_of(call.args[0] if kind == "transpose" else call)
             group = Group(variable, rows[variable][0] if variable in rows else spans)
+            group.has_one_reader = len(readers) == 1
         if group is not None:
             group.calls[variable], group_of[variable] = call, group
             if kind == "layer":
@@ -61,7 +66,7 @@ def find_groups(block: Block, cpu: Cpu) -> dict[Expr, Group]:
                 group.axes = rows[variable][1]
         for argument in relax.analysis.free_vars(call):
             # A layer needs its inputs whole, so nothing joins it from before.
-            users.setdefault(argument, set()).add(None if kind == "layer" else group)
+            users.setdefault(argument, []).append(None if kind == "layer" else group)
     return {group.result: group for group in group_of.values()}
 
 

@@ -1,4 +1,4 @@
-"""The norms, in simple operators."""
+"""The norms and softmax, in simple operators."""
 
 from __future__ import annotations
 
@@ -30,6 +30,13 @@ def variance(block: Block, x: Expr, axes: Sequence[int]) -> Expr:
     )
     centred = block.emit(x - mean)
     return op.mean(centred * centred, axes, keepdims=True)
+
+
+def softmax(block: Block, x: Expr, axis: int, is_log: bool = False) -> Expr:
+    lowered = block.emit(x - op.max(x, [axis], keepdims=True))
+    powers = block.emit(op.exp(lowered))
+    total = op.sum(powers, [axis], keepdims=True)
+    return lowered - op.log(total) if is_log else powers * (number(1) / total)
 
 
 def batch_norm(block: Block, call: Expr) -> Expr:

@@ -39,9 +39,8 @@ class Report:
                 layer.count += 1
                 return
         kernel, knobs, from_record = choice.kernel, choice.knobs, choice.from_record
-        self.layers.append(
-            Layer(workload, kernel.name, kernel.version, knobs, from_record, constant_weight)
-        )
+        layer = Layer(workload, kernel.name, kernel.version, knobs, from_record, constant_weight)
+        self.layers.insert(0, layer)  # Kernels are written from the model's end to its start.
 
     def as_json(self) -> dict[str, Any]:
         return asdict(self)

@@ -9,6 +9,7 @@ from __future__ import annotations
 from typing import Any, Callable
 
 import numpy as np
+import tvm
 from tvm import relax, tirx
 
 from ..build import Build
@@ -28,13 +29,22 @@ _ON_FLOATS: dict[str, Callable[..., Any]] = {
 
 
 def fold_constants(module: Module, build: Build) -> Module:
-    return tidy(relax.transform.FoldConstant()(rewrite_values(module, _fold)))
+    left_for_tvm = []
 
+    def fold(block: Block, call: Expr) -> Expr:
+        if not name_of(call):
+            return None
+        with np.errstate(all="ignore"):
+            values = _compute(block, call)
+        if values is not None:
+            return relax.const(np.array(values, order="C"), str(call.ty.dtype))
+        inputs = map(block.definition, relax.analysis.free_vars(call))
+        if all(isinstance(each, (tvm.ir.GenericConst, relax.ShapeExpr)) for each in inputs):
+            left_for_tvm.append(call)
+        return None
 
-def _fold(block: Block, call: Expr) -> Expr:
-    with np.errstate(all="ignore"):
-        values = _compute(block, call) if name_of(call) else None
-    return None if values is None else relax.const(np.array(values, order="C"), str(call.ty.dtype))
+    module = rewrite_values(module, fold)
+    return tidy(relax.transform.FoldConstant()(module)) if left_for_tvm else module
 
 
 def _compute(block: Block, call: Expr) -> Any:

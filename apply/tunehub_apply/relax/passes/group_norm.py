@@ -32,7 +32,7 @@ def _rewrite(block: Block, call: Expr) -> Expr:
         return None
     if not is_fixed(image[1], grouped[1]) or image[1] % grouped[1]:
         return None
-    groups, spatial = grouped[1], range(2, len(image))
+    groups, spatial = grouped[1], list(range(2, len(image)))
     done: dict[Expr, Expr] = {}
 
     def on_image(value: Expr) -> Expr:

@@ -6,16 +6,14 @@ from typing import Any
 
 from tvm import relax
 
-from ...kernels.code import Code
-from ...kernels.elementwise import write_elementwise
 from ...kernels.memory import Argument
 from ...kernels.tensor import Tensor
 from ..build import Build
-from ..calls import Expr, are_floats, name_of, shape_of
+from ..calls import Expr, are_floats, shape_of
 from ..groups import find_groups
-from ..operands import Operands, is_view
+from ..operands import is_view
 from ..rewriting import Block, Module, rewrite_blocks
-from ..writers import write_concat, write_group
+from ..writer import Writer
 
 OPAQUE = 8
 """The `op_pattern` of a function that TVM must not fuse with another."""
@@ -55,38 +53,20 @@ class _Lowering:
                 self.block.keep(binding)
             else:
                 self.block.bind(binding.var, call)
-        self.build.report.layers.reverse()
 
     def _kernel_call(self, variable: Expr, value: Expr) -> Expr:
         if not are_floats(variable):
             return None
-        code = Code(self.build.cpu)
-        operands = Operands(self.block, code, stored=self.groups)
-        result = Argument(shape_of(variable))
-        output = Tensor.whole(result, shape_of(variable))
-        if variable in self.groups:
-            name = write_group(code, self.groups[variable], operands, output, self.build)
-        elif is_view(self.block, value):
-            name = "copy"
-            write_elementwise(code, operands.view(value), output)
-        elif parts := self._parts_of_concat(value):
-            name, tensors = "concat", [operands.tensor(part) for part in parts]
-            write_concat(code, tensors, int(value.attrs.axis) % variable.ty.ndim, output)
-        else:
+        writer, result = Writer(self.block, self.groups, self.build), Argument(shape_of(variable))
+        name = writer.write(variable, value, Tensor.whole(result, shape_of(variable)))
+        if name is None:
             return None
-
-        inputs = code.inputs
+        inputs = writer.code.inputs
         arguments = [relax.const(a.values) if a.source is None else a.source for a in inputs]
         open_sizes = _open_sizes([*arguments, variable])
-        function = code.finish(result, open_sizes).with_attr("op_pattern", OPAQUE)
+        function = writer.code.finish(result, open_sizes).with_attr("op_pattern", OPAQUE)
         callee = self.block.builder.add_func(function, PREFIX + name)
         return relax.call_tir(callee, relax.Tuple([*arguments, *open_sizes]), variable.ty)
-
-    def _parts_of_concat(self, call: Expr) -> list[Expr]:
-        if name_of(call) != "concat" or call.attrs.axis is None:
-            return []
-        parts = self.block.definition(call.args[0])
-        return list(parts.fields) if isinstance(parts, relax.Tuple) and are_floats(*parts) else []
 
 
 def _open_sizes(tensors: list[Expr]) -> list[Any]:

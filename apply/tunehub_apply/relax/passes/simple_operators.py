@@ -6,16 +6,17 @@ forms end as the same code, and nothing has to recognise each exporter's way to 
 
 from __future__ import annotations
 
-import math
-from typing import Any, Callable, Sequence
+from typing import Callable
 
-from tvm import relax, tirx
+import numpy as np
+from tvm import relax
 from tvm.relax import op
 
 from ...kernels.sizes import is_fixed, same
+from ..activations import ACTIVATIONS
 from ..build import Build
 from ..calls import Expr, are_floats, axes_of, changed, name_of, number, reshape, shape_of
-from ..norms import NORMS, batch_norm, on_axes, variance
+from ..norms import NORMS, batch_norm, softmax, variance
 from ..rewriting import Block, Module, rewrite_values
 
 
@@ -35,49 +36,46 @@ def _simplify(block: Block, value: Expr) -> Expr:
     return rule(block, value, value.args[0])
 
 
-def _clamp(x: Expr, low: float, high: float) -> Expr:
-    return op.maximum(op.minimum(x, number(high)), number(low))
-
-
-def _clip(block: Block, call: Expr, x: Expr) -> Expr:
-    if not all(isinstance(bound, (tirx.IntImm, tirx.FloatImm)) for bound in call.args[1:]):
-        return None
-    return _clamp(x, call.args[1].value, call.args[2].value)
-
-
-def _leaky(x: Expr, slope: Expr) -> Expr:
-    return op.minimum(x, number(0)) * slope + op.maximum(x, number(0))
-
-
-def _prelu(block: Block, call: Expr, x: Expr) -> Expr:
-    axes = axes_of([call.attrs.axis], x.ty.ndim)
-    return _leaky(x, on_axes(call.args[1], axes, x)) if are_floats(call.args[1]) else None
-
-
-def _gelu(block: Block, call: Expr, x: Expr) -> Expr:
-    return x * (op.erf(x * number(0.5**0.5)) * number(0.5) + number(0.5))
-
-
-def _gelu_tanh(block: Block, call: Expr, x: Expr) -> Expr:
-    inner = x * number(math.sqrt(2 / math.pi)) * (x * x * number(0.044715) + number(1))
-    return x * (op.tanh(inner) * number(0.5) + number(0.5))
-
-
-def _power(block: Block, call: Expr, x: Expr) -> Expr:
-    exponent = block.constant(call.args[1])
-    if exponent is None or exponent.size != 1 or exponent.ndim > x.ty.ndim:
-        return None
-    return {1: x, 2: x * x, 3: x * x * x}.get(exponent.item())
-
-
 def _softmax(block: Block, call: Expr, x: Expr) -> Expr:
-    axes = [int(call.attrs.axis)]
-    lowered = block.emit(x - op.max(x, axes, keepdims=True))
-    powers = block.emit(op.exp(lowered))
-    total = op.sum(powers, axes, keepdims=True)
-    if name_of(call) == "nn.log_softmax":
-        return lowered - op.log(total)
-    return powers * (number(1) / total)
+    (axis,) = axes_of([call.attrs.axis], x.ty.ndim)
+    # Before opset 13, ONNX flattens for a softmax, which would part it from what comes before.
+    flattened = block.made_by(x, "reshape")
+    before = flattened is not None and shape_of(flattened.args[0])
+    if before and axis == x.ty.ndim - 1 and same(before[-1], shape_of(x)[-1]):
+        x, axis = flattened.args[0], -1
+    result = softmax(block, x, axis, is_log=name_of(call) == "nn.log_softmax")
+    return reshape(block.emit(result), shape_of(call))
+
+
+def _attention(block: Block, call: Expr, query: Expr) -> Expr:
+    attrs, (_, key, value, *bias) = call.attrs, call.args
+    if not are_floats(*call.args) or attrs.window_size is not None:
+        return None
+    (_, rows, heads, features), (_, columns, key_heads, _) = shape_of(query), shape_of(key)
+    if not is_fixed(features) or not same(heads, key_heads):
+        return None
+    scores = op.matmul(op.permute_dims(query, [0, 2, 1, 3]), op.permute_dims(key, [0, 2, 3, 1]))
+    scores = scores * number(features**-0.5 if attrs.scale is None else attrs.scale.value)
+    if attrs.causal_mask is not None:
+        if not is_fixed(rows, columns):
+            return None
+        first_hidden = 1 if attrs.causal_mask == "TopLeft" else 1 + abs(rows - columns)
+        bias.append(
+            relax.const(np.triu(np.full((rows, columns), -np.inf, "float32"), first_hidden))
+        )
+    shares = softmax(block, block.emit(sum(bias, scores)), -1)
+    return op.permute_dims(op.matmul(shares, op.permute_dims(value, [0, 2, 1, 3])), [0, 2, 1, 3])
+
+
+def _take(block: Block, call: Expr, x: Expr) -> Expr:
+    """One known index is a slice."""
+    index, axis = block.constant(call.args[1]), call.attrs.axis
+    if index is None or index.ndim > 0 or axis is None:
+        return None
+    size = shape_of(x)[int(axis)]
+    if not is_fixed(size) or not 0 <= index < size:
+        return None
+    return reshape(op.strided_slice(x, [int(axis)], [int(index)], [int(index) + 1]), shape_of(call))
 
 
 def _reduce(block: Block, call: Expr, x: Expr) -> Expr:
@@ -124,38 +122,14 @@ def _reshape(block: Block, call: Expr, x: Expr) -> Expr:
     return reshape(x, shape_of(call))
 
 
-def _softmax_in_place(block: Block, call: Expr, x: Expr) -> Expr:
-    """Before opset 13, ONNX flattens for a softmax, which would part it from its input."""
-    flattened = block.made_by(x, "reshape")
-    if flattened is not None and _keeps_last_axis(flattened, [call.attrs.axis]):
-        source = flattened.args[0]
-        result = _softmax(block, changed(call, [source], axis=-1), source)
-        return reshape(block.emit(result), shape_of(call))
-    return _softmax(block, call, x)
-
-
-def _keeps_last_axis(flattened: Expr, axes: Sequence[Any]) -> bool:
-    before, after = shape_of(flattened.args[0]), shape_of(flattened)
-    return (
-        bool(before)
-        and axes_of(axes, len(after)) == [len(after) - 1]
-        and same(before[-1], after[-1])
-    )
-
-
 _RULES: dict[str, Callable[[Block, Expr, Expr], Expr]] = {
-    "nn.relu": lambda block, call, x: op.maximum(x, number(0)),
-    "nn.relu6": lambda block, call, x: _clamp(x, 0, 6),
-    "clip": _clip,
-    "nn.leakyrelu": lambda block, call, x: _leaky(x, number(call.attrs.alpha)),
-    "nn.prelu": _prelu,
-    "nn.silu": lambda block, call, x: x * op.sigmoid(x),
-    "nn.gelu": _gelu,
-    "nn.gelu_tanh": _gelu_tanh,
-    "square": lambda block, call, x: x * x,
-    "power": _power,
-    "nn.softmax": _softmax_in_place,
-    "nn.log_softmax": _softmax_in_place,
+    **ACTIVATIONS,
+    "nn.softmax": _softmax,
+    "nn.log_softmax": _softmax,
+    "nn.attention": _attention,
+    "nn.attention_bias": _attention,
+    "astype": lambda block, call, x: x,  # It is from float32 to float32.
+    "take": _take,
     "matmul": _matmul,
     **NORMS,
     **dict.fromkeys(("sum", "mean", "max", "min", "variance"), _reduce),
