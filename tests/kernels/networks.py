@@ -102,7 +102,8 @@ def decoder(g):
 
     kernels = g.check(g("Tanh", x), [1, 3, 5, 7])
 
-    assert kernels.count("copy") == 0 and kernels.count("transposed") == 1, kernels
+    # One transpose, of the output. The other two copies give each channel its group's mean.
+    assert (kernels.count("copy"), kernels[-1], kernels.count("transposed")) == (3, "copy", 1)
 
 
 def _transformer(g):

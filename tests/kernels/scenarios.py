@@ -203,7 +203,9 @@ def other_processors():
         target = tvm.target.Target({"kind": "llvm", **target})
         module, _ = optimize(one_layer(workload, normal(192, 500)), target)
         kernel = module["tunehub_matmul"].with_attr("global_symbol", "main")
-        blocks = re.split(r"\n\.LBB\w+:", tvm.tirx.build(kernel, target).inspect_source("asm"))
+        assembly = tvm.tirx.build(kernel, target).inspect_source("asm")
+        assert "AllocWorkspace" not in assembly
+        blocks = re.split(r"\n\.LBB\w+:", assembly)
         loop = max(blocks, key=lambda block: len(re.findall(multiply, block)))
         sums = list(re.finditer(multiply, loop))
         assert len(sums) >= tile.most_sums(Cpu.of(target)), loop

@@ -16,11 +16,12 @@ from tvm import s_tir, tirx
 
 from .cpu import Cpu
 from .memory import Argument, Memory, Value, lanes_of
-from .sizes import Size, expression, is_fixed, same, unravel
+from .sizes import Size, expression, is_fixed, same, share, smaller, unravel
 
 WORTH_THREADS = 8192
 """With fewer elements than this, waking the other threads costs more than they save."""
-_ON_STACK = {"disable_lower_builtin": True}
+_TURNS = 12
+"""For each thread."""
 
 
 class Code:
@@ -38,14 +39,16 @@ class Code:
         return self.input(Argument(values.shape, values=values))
 
     def scratch(self, size: Size) -> Memory:
-        memory = Memory(size, "scratch")
+        # TVM lets global buffers share memory. Sharing with this would keep variables in memory.
+        memory = Memory(size, "scratch", scope="local")
         self._add(tirx.AllocBuffer(memory.buffer))
         return memory
 
-    def local(self, size: int) -> Memory:
-        """Memory on the stack. LLVM keeps it in registers if every index is a constant."""
-        memory = Memory(size, "local", scope="local")
-        self._add(tirx.AllocBuffer(memory.buffer, _ON_STACK))
+    def variable(self, value: Value) -> Memory:
+        """One vector, to be read and written at 0. LLVM keeps it in a register."""
+        memory = Memory(lanes_of(value), "variable")
+        self._add(tirx.AllocBuffer(memory.buffer))
+        self.store(memory, 0, value)
         return memory
 
     def let(self, value: Value) -> Value:
@@ -56,17 +59,18 @@ class Code:
             return name
         # TVM's simplifier looks through a name for arithmetic. That takes exponential time in a
         # polynomial, and cancels the terms that `exp` adds to round. It cannot see through memory.
-        lanes = lanes_of(value)
-        kept = self.local(lanes)
-        self.store(kept, 0, value)
-        return kept.load(0, lanes)
+        return self.variable(value).load(0, lanes_of(value))
 
     def index(self, value: Size) -> Size:
-        """`let` for an index. TVM's simplifier can take minutes over nested divisions."""
-        if isinstance(value, (int, tirx.IntImm, tirx.Var)):
+        """`let` for an index, where TVM's simplifier would take minutes over the open sizes.
+
+        With fixed sizes it is quick, and what it finds out makes the loads faster.
+        """
+        is_simple = isinstance(value, (int, tirx.IntImm, tirx.Var))
+        if is_simple or all(is_fixed(argument.size) for argument in self._inputs):
             return value
-        kept = tirx.decl_buffer([1], "int64", "index", scope="local", layout=None)
-        self._add(tirx.AllocBuffer(kept, _ON_STACK))
+        kept = tirx.decl_buffer([1], "int64", "index", layout=None)
+        self._add(tirx.AllocBuffer(kept))
         self._add(tirx.BufferStore(kept, value, [0]))
         name = tirx.Var("index", "int64")
         self._add(tirx.Bind(name, tirx.BufferLoad(kept, [0])))
@@ -101,8 +105,14 @@ class Code:
         small = same(count, 1) or (is_fixed(elements) and elements < WORTH_THREADS)
         shared = self.cpu.threads > 1 and not before and not small
         self._in_parallel = before or shared
-        with self._loop(count, tirx.ForKind.PARALLEL if shared else tirx.ForKind.SERIAL) as index:
-            yield index
+        # Scratch memory is allocated for each turn of a parallel loop, so there are few turns.
+        turns = smaller(count, _TURNS * self.cpu.threads) if shared else 1
+        with self._loop(turns, tirx.ForKind.PARALLEL) as turn:
+            if same(turns, count):
+                yield turn
+            else:
+                with self.loop(*share(turn, turns, count)) as index:
+                    yield index
         self._in_parallel = before
 
     @contextmanager

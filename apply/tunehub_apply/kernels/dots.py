@@ -37,9 +37,7 @@ def write_dots(code: Code, product: Product) -> None:
         for count in code.piece(piece, weights.units, _UNITS):
             units = [piece * _UNITS + n for n in range(count)]
             cells = [(row, unit) for row in range(product.rows) for unit in units]
-            sums = [code.local(lanes) for _ in cells]
-            for total in sums:
-                code.store(total, 0, spread(0.0, lanes))
+            sums = [code.variable(spread(0.0, lanes)) for _ in cells]
             for term, used in code.vectors(weights.terms):
                 for (row, unit), total in zip(cells, sums):
                     left = product.left.load(product.left_start(batch, row) + term, used)
@@ -48,4 +46,4 @@ def write_dots(code: Code, product: Product) -> None:
                     code.store(total, 0, left * right + total.load(0, used))
             for (row, unit), total in zip(cells, sums):
                 value = across_lanes(code, "add", total.load(0, lanes))
-                product.result.store(code, product.result_place(batch, row)[0], unit, value, 1)
+                product.result.store(code, product.result_place(batch, row)[0], unit, value)

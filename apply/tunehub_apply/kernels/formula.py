@@ -7,7 +7,7 @@ from typing import Any, Callable
 
 from .arithmetic import LONG, OPERATORS
 from .code import Code
-from .memory import Value, spread
+from .memory import Value, lanes_of, spread
 from .sizes import Size
 from .tensor import Tensor
 
@@ -75,8 +75,8 @@ class Result:
         steps = [term.operator for term in terms_of(self.epilogue) if isinstance(term, Step)]
         return len(steps) > 6 or not LONG.isdisjoint(steps)
 
-    def store(self, code: Code, row: Size, column: Size, value: Value, lanes: int) -> None:
-        known = {COMPUTED: code.let(value)}
+    def store(self, code: Code, row: Size, column: Size, value: Value) -> None:
+        lanes, known = lanes_of(value), {COMPUTED: code.let(value)}
         value = evaluate(code, self.epilogue, lanes, lambda t: t.load(row, column, lanes), known)
         output = self.output
         code.store(output.memory, output.place(row, column), value, output.strides[-1])

@@ -37,7 +37,7 @@ class Memory:
 
     def __init__(self, size: Size, name: str, scope: str = "") -> None:
         self.buffer = _declare([size], name, scope)
-        self.used = False
+        self.size, self.used = size, False
 
     def load(self, start: Size, lanes: int = 1, step: Size = 1) -> Value:
         if same(step, 0):

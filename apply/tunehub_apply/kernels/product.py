@@ -16,7 +16,7 @@ from .base import Knobs
 from .code import Code
 from .cpu import Cpu
 from .formula import Result
-from .memory import Memory
+from .memory import Memory, Value
 from .panels import Weights
 from .sizes import Size, ceil_div, is_fixed, round_up, share, smaller
 from .tensor import Tensor
@@ -113,29 +113,27 @@ class Product:
 
     def _multiply(
         self, code: Code, batch: Size, first: Size, height: int, panel: tile.Panel
-    ) -> Tensor:
+    ) -> tile.Sums:
         rows = [self._row(code, first + n) for n in range(height)]
         starts = [code.index(self.left_start(batch, row)) for row in rows]
         return tile.multiply(code, self.left, starts, self.left_strides, panel)
 
     def _store(
-        self, code: Code, sums: Tensor, batch: Size, first_row: Size, unit: Size, count: Size
+        self, code: Code, sums: tile.Sums, batch: Size, first_row: Size, unit: Size, count: Size
     ) -> None:
-        lanes, (height, columns) = code.cpu.lanes, sums.shape
-
-        def store(source: Tensor, row: Size, column: Size, used: int) -> None:
+        def store(row: Size, column: Size, value: Value) -> None:
             to_row, to_column = self.result_place(batch, self._row(code, first_row + row))
-            to_row, value = code.index(to_row), source.load(row, column, used)
-            self.result.store(code, to_row, to_column + unit + column, value, used)
+            self.result.store(code, code.index(to_row), to_column + unit + column, value)
 
+        lanes = code.cpu.lanes
         if is_fixed(count) and not self.result.is_long:
-            for row in range(height):
-                for column in range(0, count, lanes):
-                    store(sums, row, column, min(lanes, count - column))
+            for (row, column), total in sums.items():
+                store(row, column, total.load(0, min(lanes, count - column)))
             return
-        # A loop over `sums` itself would keep them out of registers while they are summed.
-        spilled = Tensor.whole(code.local(height * columns), sums.shape)
+        last_row, last_column = max(sums)
+        shape = [last_row + 1, last_column + lanes]
+        spilled = Tensor.whole(code.scratch(math.prod(shape)), shape)
         tile.copy(code, sums, spilled)
-        with code.loop(height) as index:
+        with code.loop(last_row + 1) as row:
             for column, used in code.vectors(count):
-                store(spilled, index, column, used)
+                store(row, column, spilled.load(row, column, used))

@@ -85,8 +85,7 @@ class _Row:
         sweeps = [*(step.inputs[0] for step in reductions), plan.formula]
         for index, step in enumerate(reductions):
             operator, initial = REDUCTIONS[step.operator]
-            totals = code.local(self.vector)
-            code.store(totals, 0, spread(initial, self.vector))
+            totals = code.variable(spread(initial, self.vector))
             for _, _, value, lanes in self._sweep(sweeps[index], later=sweeps[index + 1 :]):
                 code.store(totals, 0, OPERATORS[operator](code, totals.load(0, lanes), value))
             total = totals.load(0, self.vector)

@@ -52,9 +52,9 @@ class Sliding(ABC):
                 totals = self._tile(
                     code, lines.slice(3, channel, used), y, x, width - pixels, pixels, channel
                 )
-                for pixel in range(pixels):
-                    value = self.finish(totals.load(pixel * used, used), y, x + pixel)
-                    to.store(code, (n * height + y) * width + x + pixel, channel, value, used)
+                for pixel, total in enumerate(totals):
+                    value = self.finish(total.load(0, used), y, x + pixel)
+                    to.store(code, (n * height + y) * width + x + pixel, channel, value)
 
         if isinstance(data, Stream):
             for lines, n, y in data.slide(code, self.down, height):
@@ -71,11 +71,9 @@ class Sliding(ABC):
 
     def _tile(
         self, code: Code, image: Tensor, y: Size, x: Size, last_x: Size, pixels: int, channel: Size
-    ) -> Memory:
+    ) -> list[Memory]:
         down, across, lanes = self.down, self.across, image.shape[3]
-        totals = code.local(pixels * lanes)
-        for pixel in range(pixels):
-            code.store(totals, pixel * lanes, spread(self.initial, lanes))
+        totals = [code.variable(spread(self.initial, lanes)) for _ in range(pixels)]
         unrolled = across.taps if across.taps <= _MOST_UNROLLED_TAPS else 1
         readers: dict[int, list[tuple[int, int]]] = {}
         for pixel in range(pixels):
@@ -98,6 +96,6 @@ class Sliding(ABC):
                     place = image.start + line * image.strides[1] + at * image.strides[2]
                     value = code.let(image.memory.load(place, lanes, image.strides[3]))
                     for pixel, tap in readers[column]:
-                        total = self.take(totals.load(pixel * lanes, lanes), value, weights[tap])
-                        code.store(totals, pixel * lanes, total)
+                        total = self.take(totals[pixel].load(0, lanes), value, weights[tap])
+                        code.store(totals[pixel], 0, total)
         return totals

@@ -9,13 +9,16 @@ import itertools
 import math
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from typing import Iterator, Sequence
+from typing import Dict, Iterator, Sequence, Tuple
 
 from .code import Code
 from .cpu import Cpu
 from .memory import Memory, spread
 from .sizes import Size, ceil_div, same
 from .tensor import Tensor, merge_axes
+
+Sums = Dict[Tuple[int, int], Memory]
+"""A variable for each row of a tile, and for each column at which a vector starts."""
 
 LINE = 16
 """The floats in a cache line."""
@@ -41,7 +44,9 @@ class Panel:
     def with_prefetch(self, reader: Size, readers: int, cpu: Cpu) -> Panel:
         """For packed panels. The tiles that read one each ask for a share of the next."""
         terms, width = math.prod(extent for extent, _ in self.depth), self.depth[-1][1]
-        if readers == 1 or terms * width > cpu.cache // 2:
+        if readers == 1:  # The processor follows a single stream by itself.
+            return self
+        if terms * width > cpu.cache // 2:
             return replace(self, prefetch=(self.start + _AHEAD, width))
         step = ceil_div(width, readers)
         return replace(self, prefetch=(self.start + terms * (width + reader * step), step))
@@ -49,16 +54,14 @@ class Panel:
 
 def multiply(
     code: Code, left: Memory, rows: Sequence[Size], strides: Sequence[Size], panel: Panel
-) -> Tensor:
+) -> Sums:
     """The sums of a tile. Its `rows` start in `left`, with a stride for each axis of the depth."""
     lanes = code.cpu.lanes
     columns = range(0, panel.columns, lanes)
     cells = list(itertools.product(range(len(rows)), columns))
     if len(rows) < len(columns):  # What the inner loop reads stays in registers: make it the fewer.
         cells.sort(key=lambda cell: cell[1])
-    sums = Tensor.whole(code.local(len(rows) * panel.columns), [len(rows), panel.columns])
-    for cell in cells:
-        code.store(sums.memory, sums.place(*cell), spread(0.0, lanes))
+    sums = {cell: code.variable(spread(0.0, lanes)) for cell in cells}
     if any(same(extent, 0) for extent, _ in panel.depth):
         return sums
 
@@ -79,15 +82,14 @@ def multiply(
                 factors[row] = code.let(left.load(rows[row] + in_left))
             if column not in weights:
                 weights[column] = code.let(panel.memory.load(in_panel + column, lanes))
-            total = spread(factors[row], lanes) * weights[column] + sums.load(row, column, lanes)
-            code.store(sums.memory, sums.place(row, column), total)
+            total, product = sums[row, column], spread(factors[row], lanes) * weights[column]
+            code.store(total, 0, product + total.load(0, lanes))
     return sums
 
 
-def copy(code: Code, sums: Tensor, to: Tensor) -> None:
-    lanes, (height, columns) = code.cpu.lanes, sums.shape
-    for row, column in itertools.product(range(height), range(0, columns, lanes)):
-        code.store(to.memory, to.place(row, column), sums.load(row, column, lanes))
+def copy(code: Code, sums: Sums, to: Tensor) -> None:
+    for (row, column), total in sums.items():
+        code.store(to.memory, to.place(row, column), total.load(0, code.cpu.lanes))
 
 
 def tile_rows(code: Code, index: Size, rows: Size, tiles: Size) -> Iterator[tuple[Size, int]]:

@@ -125,6 +125,6 @@ class WinogradLoops:
         def store(i: Size, j: int, value: Value) -> None:
             down, across = y * size + i, x * size + j
             with code.when(down < height, across < width):
-                self.to.store(code, (n * height + down) * width + across, unit, value, lanes)
+                self.to.store(code, (n * height + down) * width + across, unit, value)
 
         transform(code, self.maps.output, lanes, load, store)

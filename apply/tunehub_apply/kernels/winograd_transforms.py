@@ -50,7 +50,7 @@ def transform(
 ) -> None:
     """Multiplies a square of vectors by the matrix on the left, and its transpose on the right."""
     height, side = matrix.shape
-    half = code.local(height * side * lanes)
+    half = code.scratch(height * side * lanes)
     with code.loop(side) as x:
         column = [code.let(load(y, x)) for y in range(side)]
         for y, value in enumerate(_times(matrix, column)):
