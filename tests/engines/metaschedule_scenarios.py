@@ -25,7 +25,8 @@ def plain_config(template):
 
 
 def scheduled(operator, key, config, target):
-    from tunehub_engines.metaschedule import functions, records, targets
+    from tunehub_engines.apache_tvm import targets
+    from tunehub_engines.metaschedule import functions, records
 
     fused = functions.fused(operator, targets.parse(target))
     return records.through_database(operator, key, config, target, fused)[0]

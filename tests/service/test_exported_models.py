@@ -174,7 +174,7 @@ def test_what_is_said_of_the_other_engine_is_true(toolchain):
     def operators(engine, module, argument, listed):
         code = (
             f"import json; from tvm.{module} import _get_convert_map as known;"
-            f"from tunehub_engines.{engine}.{listed} as elsewhere;"
+            f"from tunehub_engines.{listed} as elsewhere;"
             f"print(json.dumps([list(known({argument})), list(elsewhere)]))"
         )
         chain = toolchain(engine=engine)
@@ -182,10 +182,13 @@ def test_what_is_said_of_the_other_engine_is_true(toolchain):
         return map(set, json.loads(subprocess.check_output([chain.python, "-c", code], env=env)))
 
     relay, said_of_relax = operators(
-        "autotvm", "relay.frontend.onnx", 20, "onnx_import import ONLY_IN_METASCHEDULE"
+        "autotvm", "relay.frontend.onnx", 20, "autotvm.onnx_import import ONLY_IN_METASCHEDULE"
     )
     relax, said_of_relay = operators(
-        "metaschedule", "relax.frontend.onnx.onnx_frontend", "", "models import ONLY_IN_AUTOTVM"
+        "metaschedule",
+        "relax.frontend.onnx.onnx_frontend",
+        "",
+        "apache_tvm.models import ONLY_IN_AUTOTVM",
     )
 
     assert said_of_relax <= relax - relay

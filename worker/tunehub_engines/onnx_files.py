@@ -93,7 +93,7 @@ def check_operators(
     used = {part.op_type for part in _messages(model.graph) if hasattr(part, "op_type")}
     if unknown := sorted(ascii(name)[1:-1][:60] for name in used if name not in known):
         advice = (
-            f"The other engine imports them: use --engine {other}."
+            f"Another engine imports them: use --engine {other}."
             if all(name in in_other for name in unknown)
             else "Export the model without them; an older opset, or leaving out a runtime's own "
             "optimisations, often does that."

@@ -11,7 +11,8 @@ import numpy as np
 import tvm
 from tvm.s_tir import meta_schedule as ms
 
-from tunehub_engines.metaschedule import functions, sketches, targets
+from tunehub_engines.apache_tvm import targets
+from tunehub_engines.metaschedule import functions, sketches
 
 TURNS = 21
 

@@ -11,7 +11,7 @@ if os.environ["BENCHMARK_GPU"]:
 
     cuda.provide_toolkit()
 else:
-    from tunehub_engines.metaschedule import preparation
+    from tunehub_engines.apache_tvm import preparation
 
     preparation.skip_intrinsics()
     import tvm.s_tir.tensor_intrin.x86  # noqa: F401

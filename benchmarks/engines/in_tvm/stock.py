@@ -9,7 +9,8 @@ import time
 
 from tvm.s_tir import meta_schedule as ms
 
-from tunehub_engines.metaschedule import functions, targets
+from tunehub_engines.apache_tvm import targets
+from tunehub_engines.metaschedule import functions
 
 
 def main(target_text: str, operator: str, trials: str, folder: str) -> None:

@@ -18,7 +18,8 @@ class Calls(EngineCalls):
             if setup.addons:
                 cuda.provide_toolkit()
             cuda.compile_without_driver()
-        from tunehub_engines.metaschedule import candidates, models, preparation, records, sketches
+        from tunehub_engines.apache_tvm import preparation
+        from tunehub_engines.metaschedule import candidates, models, records, sketches
 
         preparation.prepare()
         self._setup, self._sketches, self._models = setup, sketches, models

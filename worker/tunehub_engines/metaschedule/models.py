@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import hashlib
 import re
 import tempfile
@@ -14,30 +13,15 @@ import tvm
 from tvm import relax
 from tvm.s_tir import meta_schedule as ms
 
-from tunehub_engines import comparison, linking, model_race, onnx_files, onnx_runtime, reference
-from tunehub_engines.metaschedule import candidates, functions, sketches, targets
+from tunehub_engines import linking, onnx_files, reference
+from tunehub_engines.apache_tvm import models, targets
+from tunehub_engines.metaschedule import candidates, functions, sketches
 from tunehub_engines.protocol import Json, Refusal, Setup
 from tunehub_engines.runners.offsets import on_device
 
 _NAME_CHARACTERS = 100
 # One disturbance must not make a short kernel look like a model's most costly one.
 _MOST_TIMINGS, _TIMING_SECONDS = 5, 0.2
-ONLY_IN_AUTOTVM = {
-    *("Bernoulli", "Celu", "ConvInteger", "DFT", "GRU", "LSTM", "RNN", "ReverseSequence"),
-    *("QAttention", "QGemm", "QLinearAdd", "QLinearAveragePool", "QLinearConcat", "QLinearConv"),
-    *("QLinearGlobalAveragePool", "QLinearLeakyRelu", "QLinearMatMul", "QLinearMul"),
-    *("QLinearSigmoid", "QLinearSoftmax", "RandomNormal", "RandomNormalLike", "RandomUniform"),
-    *("RandomUniformLike", "NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss"),
-}
-"""ONNX operators that Relay imports and Relax does not."""
-
-
-def _read(model: Any, shapes: Json) -> Any:
-    from tvm.relax.frontend.onnx import onnx_frontend  # it needs onnx, as `parse` has said
-
-    known = {*onnx_frontend._get_convert_map(), "Constant", "If"}
-    onnx_files.check_operators(model, known, "autotvm", ONLY_IN_AUTOTVM)
-    return onnx_frontend.from_onnx(model, shape_dict=shapes)
 
 
 def _tasks(module: Any, target: Any) -> list[Any]:
@@ -79,7 +63,7 @@ def extract(setup: Setup, path: str, shapes: Json, target: str) -> Json:
     """Each kernel for which an untuned build warns, and its seconds in one run of the model."""
     tvm_target, device = targets.parse(target), tvm.device(setup.kind, setup.index)
     model, found = onnx_files.parse(path), []
-    for number, task in enumerate(_tasks(_read(model, shapes), tvm_target)):
+    for number, task in enumerate(_tasks(models.read(model, shapes), tvm_target)):
         # On a GPU, TVM brings finished kernels of its own for a few operators, such as cumsum.
         if task.dispatched[0]["main"].attrs.get("tirx.is_scheduled"):
             continue
@@ -100,19 +84,10 @@ def _start(module: Any, database: Any, target: Any, device: Any, path: str) -> A
     return relax.VirtualMachine(tvm.runtime.load_module(path), device)
 
 
-def _arrays(result: Any) -> list[reference.Array]:
-    if hasattr(result, "numpy"):
-        return [result.numpy()]
-    if isinstance(result, (int, float)):
-        return [np.array(result)]
-    return [array for part in result for array in _arrays(part)]
-
-
 def check(setup: Setup, path: str, shapes: Json, target: str, log: Json) -> Json:
     """Build with the database and without, and compare the outputs and the times."""
     tvm_target, device = targets.parse(target), tvm.device(setup.kind, setup.index)
-    model = onnx_files.parse(path)
-    module = _read(model, shapes)
+    module = models.read(onnx_files.parse(path), shapes)
     with tempfile.TemporaryDirectory() as folder:
         for name, text in log.items():
             (Path(folder) / Path(name).name).write_text(text)
@@ -123,28 +98,12 @@ def check(setup: Setup, path: str, shapes: Json, target: str, log: Json) -> Json
         _start(module, ms.database.MemoryDatabase(), tvm_target, device, f"{path}.untuned.so"),
         _start(module, database, tvm_target, device, f"{path}.tuned.so"),
     ]
-    random = np.random.default_rng(0)
-    values = [
-        reference.harmless_values(random, tuple(map(int, v.ty.shape)), str(v.ty.dtype))
-        for v in module["main"].params
-    ]
-    inputs = [on_device(array, device) for array in values]
-    untuned, tuned = (_arrays(machine["main"](*inputs)) for machine in machines)
     half = any("float16" in k.script() for k in kernels)
-    tolerance = comparison.tolerance_for(onnx_files.is_quantized(model), half)
 
-    def run(variant: Any, further: dict[str, reference.Array]) -> list[reference.Array]:
-        machine = _start(_read(variant, shapes), database, tvm_target, device, f"{path}.nodes.so")
-        return _arrays(machine["main"](*inputs, *(on_device(a, device) for a in further.values())))
+    def start(variant: Any) -> Any:
+        return _start(
+            models.read(variant, shapes), database, tvm_target, device, f"{path}.nodes.so"
+        )
 
-    timers = [m.time_evaluator("main", device, 1, 1, model_race.turn_ms(setup)) for m in machines]
-    return {
-        "warnings": len(missing),
-        "untuned_warnings": len(kernels),
-        # A record schedules a kernel, and never changes a layout.
-        "layout_changes": 0,
-        "untuned_layout_changes": 0,
-        **comparison.outputs(untuned, tuned, tolerance),
-        **model_race.race(setup, *(functools.partial(timer, *inputs) for timer in timers)),
-        **onnx_runtime.agreement(path, values, tuned, half, run),
-    }
+    compared = models.compare(setup, path, machines, module["main"].params, half, start)
+    return {"warnings": len(missing), "untuned_warnings": len(kernels), **compared}

@@ -13,7 +13,8 @@ from tvm import relax
 from tvm.s_tir import meta_schedule as ms
 
 from tunehub_engines import programs, reference
-from tunehub_engines.metaschedule import candidates, functions, sketches, targets
+from tunehub_engines.apache_tvm import targets
+from tunehub_engines.metaschedule import candidates, functions, sketches
 from tunehub_engines.programs import Example
 from tunehub_engines.protocol import BuiltRecord, Json, Refusal
 from tunehub_engines.runners.offsets import on_device

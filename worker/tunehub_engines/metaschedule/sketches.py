@@ -20,7 +20,8 @@ from tvm.s_tir import Schedule, Trace, dlight
 from tvm.s_tir import meta_schedule as ms
 from tvm.s_tir.meta_schedule.trace_apply import schedule_using_anchor_trace
 
-from tunehub_engines.metaschedule import functions, targets
+from tunehub_engines.apache_tvm import targets
+from tunehub_engines.metaschedule import functions
 from tunehub_engines.protocol import Json, Refusal
 
 UNTUNED = "untuned"

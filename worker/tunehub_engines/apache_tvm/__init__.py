@@ -1,0 +1,1 @@
+"""What the engines `metaschedule` and `relax` share. Both run in the current `apache-tvm`."""
