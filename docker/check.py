@@ -135,6 +135,11 @@ def check_metaschedule_job(cluster: Cluster) -> None:
     expect(len(records) >= len(JOB["workloads"]), f"its database has {len(records)} records")
 
 
+def check_relax_job(cluster: Cluster) -> None:
+    records = cluster.ask(run_job(cluster, "relax")).splitlines()
+    expect(len(records) == len(JOB["workloads"]), f"its log has {len(records)} records")
+
+
 def check_access(cluster: Cluster) -> None:
     running = containers()
     published = [
@@ -174,6 +179,7 @@ def check_cluster() -> None:
     records = [json.loads(line) for line in log.splitlines() if not line.startswith(b"#")]
     expect(len(records) >= len(JOB["workloads"]), f"its log has {len(records)} records", log)
     check_metaschedule_job(first)
+    check_relax_job(first)
     check_access(first)
     compose("exec", "-T", "server", "tunehub", "backup", "/data/backup.db")
     backup = docker(*COMPOSE, "exec", "-T", "server", "cat", "/data/backup.db")

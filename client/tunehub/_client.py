@@ -13,6 +13,7 @@ from pydantic import ValidationError
 
 from tunehub import _files, _models
 from tunehub_apply.files import local_path
+from tunehub_core.engines import engine_named
 from tunehub_core.errors import InputError, ServerUnavailable, describe_invalid
 from tunehub_core.logs import ImportReport, pieces
 from tunehub_core.logs.report import ImportStatus, extend
@@ -204,7 +205,7 @@ class Client:
         all_trials: bool = False,
         tvm_version: str | None = None,
     ) -> str:
-        """The job's records as an AutoTVM log. `target` chooses, if the job has several."""
+        """The job's records as its engine's log. `target` chooses, if the job has several."""
         query = {"target": target, "trials": "all" if all_trials else None}
         query["tvm_version"] = tvm_version
         answer = self._connection.request("GET", _path("jobs", job_id, "log"), query=query)
@@ -237,12 +238,16 @@ class Client:
         target: str | None = None,
         tvm_version: str | None = None,
         origin: bool = False,
+        engine: str = "autotvm",
     ) -> str:
         """The best record of every workload on a device, or of those tuned for `target`.
 
-        With `origin` each line names the device, which an import then uses.
+        With `origin` each line of an AutoTVM log names the device, which an import then uses.
         """
+        if engine_named(engine).output == "database":
+            raise InputError(f"{engine} has no log. Fetch its database with device_database.")
         query = {"target": target, "tvm_version": tvm_version, "origin": origin or None}
+        query["engine"] = engine
         return self._connection.request("GET", _path("logs", device), query=query).text
 
     def device_database(

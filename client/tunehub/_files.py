@@ -41,6 +41,8 @@ def _has_our_form(path: Path, line: bytes) -> bool:
         entry = json.loads(line)
         if path.name in DATABASE_FILES:
             return json.dumps(entry).encode() == line
+        if "knobs" in entry:
+            return list(entry) == ["workload", "kernel", "version", "knobs", "seconds"]
         return bool(entry["result"][2] == 0)
     except (ValueError, LookupError, TypeError, RecursionError):
         return False
@@ -147,7 +149,7 @@ def unpack_database(archive: bytes, folder: Path) -> int:
         with zipfile.ZipFile(io.BytesIO(archive)) as opened:
             contents = {folder / name: opened.read(name) for name in DATABASE_FILES}
     except (zipfile.BadZipFile, KeyError):
-        raise InputError("That is an AutoTVM job. Fetch its log with job_log.") from None
+        raise InputError("That job has a log, and no database. Fetch it with job_log.") from None
     if records := contents[folder / DATABASE_FILES[1]].count(b"\n"):
         try:
             folder.mkdir(exist_ok=True)

@@ -14,12 +14,16 @@ class EngineDescriptor:
     output: Literal["log", "database"]
     """A log is one text file, and a database is a folder."""
     default_output: str
+    toolchain: str
+    """The name of its managed toolchain's pins. Engines can share them."""
     managed_kinds: tuple[DeviceKind, ...]
     """The kinds of device that its managed toolchain serves."""
     uses_keys: bool
     """Whether its TVM looks records up by the keys in AutoTVM's warnings."""
     bound_to_version: bool
     """Whether only the TVM version that made a record can read it."""
+    cpu_only: bool = False
+    """Whether it has nothing for a GPU, even in a user's own TVM."""
     joins_builds: bool = False
     """Whether `tunehub run` learns a build's workloads for it."""
     checks_imports: bool = False
@@ -31,10 +35,26 @@ class EngineDescriptor:
     longer gives the same code. The operator then gets new tasks, and loses its shared records."""
 
 
+KERNEL_VERSIONS = {
+    "conv1d": {"depthwise": 1, "direct": 1},
+    "conv2d": {"winograd": 1, "depthwise": 1, "direct": 1},
+    "conv2d_transpose": {"transposed": 1},
+    "dense": {"matmul": 1},
+    "batch_matmul": {"matmul": 1},
+}
+"""Each operator's kernels in `tunehub_apply`. They import TVM, so a test holds this to them."""
+
+
+def _kernels_version(operator: dict[str, Any]) -> int:
+    """It goes up when one of the operator's kernels changes, or when it gets another."""
+    return sum(KERNEL_VERSIONS.get(operator["op"], {}).values())
+
+
 ENGINES: dict[str, EngineDescriptor] = {
     "autotvm": EngineDescriptor(
         output="log",
         default_output="tuned.log",
+        toolchain="autotvm",
         managed_kinds=("cpu", "cuda", "rocm", "opencl"),
         uses_keys=True,
         bound_to_version=False,
@@ -45,9 +65,20 @@ ENGINES: dict[str, EngineDescriptor] = {
     "metaschedule": EngineDescriptor(
         output="database",
         default_output="tuned-db",
+        toolchain="metaschedule",
         managed_kinds=("cpu", "cuda"),
         uses_keys=False,
         bound_to_version=True,
+    ),
+    "relax": EngineDescriptor(
+        output="log",
+        default_output="tuned.jsonl",
+        toolchain="metaschedule",
+        managed_kinds=("cpu",),
+        uses_keys=False,
+        bound_to_version=False,
+        template_version=_kernels_version,
+        cpu_only=True,
     ),
 }
 
@@ -57,5 +88,11 @@ IMPORT_ENGINE = next(cast(Engine, name) for name in ENGINES if ENGINES[name].che
 
 def engine_named(name: str) -> EngineDescriptor:
     if name not in ENGINES:
-        raise InputError(f"There is no engine {name!r}. Choose {' or '.join(ENGINES)}.")
+        raise InputError(f"There is no engine {name!r}. Choose one of {', '.join(ENGINES)}.")
     return ENGINES[name]
+
+
+def check_kind(name: str, kind: DeviceKind) -> None:
+    if kind != "cpu" and ENGINES[name].cpu_only:
+        others = " or ".join(n for n, engine in ENGINES.items() if kind in engine.managed_kinds)
+        raise InputError(f"The engine {name} tunes only for CPUs. For {kind}, use {others}.")

@@ -190,9 +190,10 @@ class ConfirmResult(BaseModel):
 
 
 class Extracted(BaseModel):
-    """A workload of a model: the key that TVM asked for, or a kernel with its code."""
+    """A workload of a model: the key that TVM asked for, an operator, or a kernel and its code."""
 
     key: list[Any] = []
+    operator: dict[str, Any] | None = Field(None, description="It may be past our limits.")
     kernel: Kernel | None = None
     source: Source | None = None
     seconds: float = Field(ge=0, lt=1e6, description="What it takes of one untuned run.")

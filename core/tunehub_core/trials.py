@@ -6,7 +6,7 @@ from pydantic import BaseModel, Field, field_validator
 
 from tunehub_core.identity import digest
 
-Engine = Literal["autotvm", "metaschedule"]
+Engine = Literal["autotvm", "metaschedule", "relax"]
 DEFAULT_ENGINE: Engine = "autotvm"
 Seconds = Annotated[float, Field(gt=0, lt=1e6, allow_inf_nan=False)]
 

@@ -145,6 +145,24 @@ def test_a_metaschedule_job_gives_a_database_and_its_lines(page, cluster):
     expect(page.get_by_role("button", name=re.compile(r"Download llvm.*\.zip"))).to_be_visible()
 
 
+@pytest.mark.slow
+def test_a_relax_job_gives_its_records_and_the_lines_that_apply_them(page, cluster):
+    page.goto(cluster.url)
+    give_token(page, TOKEN)
+    page.get_by_label("Build output").fill("dense:2x24,8x24")
+    page.get_by_label("Engine").select_option("relax")
+    page.get_by_label("Trials").fill("1")
+    page.get_by_role("button", name="Start tuning").click()
+
+    with page.expect_download(timeout=TUNING_MS) as download:
+        page.get_by_role("button", name="Download tuned.jsonl").click(timeout=TUNING_MS)
+
+    assert '"kernel": "matmul"' in download.value.path().read_text()
+    expect(page.locator(".snippet")).to_contain_text("with tunehub_apply.apply(target")
+    page.get_by_role("link", name="Library").click()
+    expect(page.get_by_role("button", name=re.compile(r"Download llvm.*\.jsonl"))).to_be_visible()
+
+
 def test_a_waiting_cuda_job_is_followed_until_the_worker_it_asks_for_finishes_it(
     page, cluster, stand_in
 ):

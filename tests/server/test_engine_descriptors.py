@@ -13,5 +13,5 @@ def test_every_engine_that_a_request_can_name_has_a_descriptor_and_an_export():
 
 
 def test_an_unknown_engine_is_refused_with_the_choices():
-    with pytest.raises(InputError, match=r"no engine 'ansor'\. Choose autotvm or metaschedule"):
+    with pytest.raises(InputError, match=r"no engine 'ansor'\. Choose one of autotvm, meta"):
         engine_named("ansor")

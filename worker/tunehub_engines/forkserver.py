@@ -38,11 +38,11 @@ Calls = Callable[[str], Any]
 """Finds the method that answers a call."""
 
 _MOST_ERROR_CHARACTERS = 1500
-_MARKS = {"autotvm": "autotvm", "metaschedule": "s_tir/meta_schedule"}
+_MARKS = {"autotvm": "autotvm", "metaschedule": "s_tir/meta_schedule", "relax": "tirx"}
 
 
 def _engine(setup: Setup) -> str:
-    """No TVM has both engines, so its own folders say which one it serves."""
+    """A TVM's own folders say which engines it can serve. If none is named, it is the first."""
     spec = importlib.util.find_spec("tvm")
     if spec is None or spec.origin is None:
         raise Refusal("It has no package tvm. Leave out --python, and the worker installs one.")
@@ -51,9 +51,9 @@ def _engine(setup: Setup) -> str:
     if not own or setup.engine not in (None, *own):
         raise Refusal(
             f"The TVM in {folder} cannot serve {setup.engine or 'any engine'}: autotvm needs TVM "
-            "0.19, and metaschedule 0.27. Leave out --python, and the worker installs one that can."
+            "0.19, and the others 0.27. Leave out --python, and the worker installs one that can."
         )
-    return own[0]
+    return setup.engine or own[0]
 
 
 def _load(setup: Setup) -> Calls:

@@ -5,6 +5,7 @@ import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from tunehub_core.engines import check_kind
 from tunehub_core.errors import TuneHubError
 from tunehub_core.targets import DeviceKind, Target, parse_target
 from tunehub_engines.protocol import RunnerCalls
@@ -91,6 +92,8 @@ def diagnose(target: Target | None, settings: WorkerSettings) -> Diagnosis:
     kind = target.device_kind if target else settings.kind or startup.likely_kinds()[0]
     found = Diagnosis(str(target or kind.replace("cpu", "llvm")))
     try:
+        if settings.engine:
+            check_kind(settings.engine, kind)
         cuda, no_device = _cuda(kind, target, settings)
         if no_device:
             found.problems.append(no_device)

@@ -6,7 +6,7 @@ from typing import Any, Self
 from pydantic import DirectoryPath, Field, PositiveFloat, PositiveInt
 
 from tunehub_apply.threads import default_threads
-from tunehub_core.engines import BOARD_ENGINE, ENGINES
+from tunehub_core.engines import BOARD_ENGINE, ENGINES, check_kind
 from tunehub_core.errors import InputError
 from tunehub_core.runtime.settings import Settings
 from tunehub_core.targets import DeviceKind, parse_target
@@ -53,6 +53,9 @@ class WorkerSettings(Settings):
             raise InputError(
                 f"--{given[0]} is for a board. Name one with --ssh, --rpc or --tracker."
             )
+        if settings.engine and ENGINES[settings.engine].cpu_only:
+            settings.kind = settings.kind or "cpu"
+            check_kind(settings.engine, settings.kind)
         return settings
 
     def _settle_board(self) -> None:

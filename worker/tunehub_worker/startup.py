@@ -67,7 +67,7 @@ def find_runner(engine: Engine, kind: DeviceKind, settings: WorkerSettings) -> R
 class Runners:
     """A runner for each engine, all on one device.
 
-    The first is opened at once. A second engine is installed when its first round comes.
+    The first is opened at once. Another is installed and opened when its first round comes.
     """
 
     def __init__(self, settings: WorkerSettings, watchdog: Watchdog) -> None:

@@ -152,10 +152,9 @@ def _variant(kind: str, cuda: int) -> str:
 
 def requirements(engine: str, kind: str, cuda: int) -> list[Path]:
     """The files of pins that make a toolchain. None if there is no such toolchain."""
-    variant = _variant(kind, cuda)
+    pins, variant = ENGINES[engine].toolchain, _variant(kind, cuda)
     base, extra, sanitizer = (
-        _REQUIREMENTS / f"{name}.txt"
-        for name in (engine, f"{engine}-{variant}", f"sanitizer-{kind}")
+        _REQUIREMENTS / f"{name}.txt" for name in (pins, f"{pins}-{variant}", f"sanitizer-{kind}")
     )
     if kind not in ENGINES[engine].managed_kinds or (kind == "cuda" and not extra.exists()):
         return []

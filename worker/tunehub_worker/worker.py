@@ -273,7 +273,7 @@ def run_worker(settings: WorkerSettings, private: bool = False) -> None:
         contextlib.closing(Runners(settings, watchdog)) as runners,
     ):
         device = runners.device
-        engines = " and ".join(f"{name} (TVM {v})" for name, v in runners.versions.items())
+        engines = ", ".join(f"{name} (TVM {v})" for name, v in runners.versions.items())
         logger.info("Using %s (%s) with %s", device.name, device.model, engines)
         patience = _PRIVATE_BOARD_SICK_SECONDS if settings.board else _PRIVATE_SICK_SECONDS
         Worker(settings, runners, watchdog, scratch).run(patience if private else math.inf)

@@ -13,7 +13,7 @@ def fetch(
     folder: Annotated[Path, typer.Argument(help="Where the wheels go.")],
     kind: Annotated[str, typer.Option(help="The host's device: cpu, cuda, rocm or opencl.")],
     engine: Annotated[
-        str | None, typer.Option(help="Only autotvm, or only metaschedule. By default, both.")
+        str | None, typer.Option(help="Only autotvm, relax or metaschedule. By default, all.")
     ] = None,
     python_version: Annotated[
         str | None, typer.Option(help="The host's Python, such as 3.12. By default, this one's.")

@@ -54,7 +54,7 @@ def jobs(
     ] = None,
     state: Annotated[str | None, typer.Option(help=f"{', '.join(get_args(JobState))}.")] = None,
     device: options.Device = None,
-    engine: Annotated[str | None, typer.Option(help="autotvm or metaschedule.")] = None,
+    engine: Annotated[str | None, typer.Option(help="autotvm, relax or metaschedule.")] = None,
     limit: Annotated[int, typer.Option(min=1, max=10**9, help="How many to list.")] = 20,
     json: options.Json = False,
 ) -> None:

@@ -71,7 +71,8 @@ def pull(
     """Download the best record of every workload on a device."""
     if job and device:
         raise InputError("Give --job or --device, not both.")
-    asked = engine_named(DEFAULT_ENGINE if engine is None else engine)
+    name = DEFAULT_ENGINE if engine is None else engine
+    asked = engine_named(name)
     only = {"target": target, "tvm_version": tvm_version}
     with store.connect() as client:
         device = None if job else device or _only_device(client)
@@ -91,11 +92,12 @@ def pull(
         else:
             if output:
                 _files.check_writable(output)
-            log = (
-                _device_log(store.settings, client, device, only, unchecked)
-                if device
-                else client.job_log(job or "", all_trials=False, **only)
-            )
+            if not device:
+                log = client.job_log(job or "", all_trials=False, **only)
+            elif descriptor.checks_imports:
+                log = _device_log(store.settings, client, device, only, unchecked)
+            else:
+                log = client.device_log(device, engine=name, origin=False, **only)
             records = log.count("\n")
     if not records:
         raise TuneHubError(
@@ -104,7 +106,8 @@ def pull(
     if output and log:
         _files.write_log(output, log)
     if output:
-        stderr.print(f"Wrote {records} records to {output}.{f' {TOPHUB_NOTE}' if log else ''}")
+        note = f" {TOPHUB_NOTE}" if descriptor.uses_keys else ""
+        stderr.print(f"Wrote {records} records to {output}.{note}")
     if json:
         print_json(
             {"device": device, "job": job, "records": records, "log": None if output else log}

@@ -41,7 +41,10 @@ Device = Annotated[str | None, typer.Option(help="A device's name, such as cuda-
 DataDir = Annotated[Path | None, typer.Option(help="Where the store is kept.")]
 Engine = Annotated[
     str | None,
-    typer.Option(help="autotvm (TVM 0.19, the default) or metaschedule (the current apache-tvm)."),
+    typer.Option(
+        help="autotvm (TVM 0.19, the default) or, for the current apache-tvm, relax (TuneHub's "
+        "CPU kernels) or metaschedule."
+    ),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 

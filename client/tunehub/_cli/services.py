@@ -55,7 +55,7 @@ def worker(
         int | None, typer.Option(help="Which device of that kind. By default 0.")
     ] = None,
     engine: Annotated[
-        str | None, typer.Option(help="Serve only autotvm, or only metaschedule. By default, both.")
+        str | None, typer.Option(help="Serve only autotvm, relax or metaschedule. By default, all.")
     ] = None,
     threads: Annotated[
         int | None,

@@ -78,7 +78,9 @@ def tune(
     output: Annotated[
         Path | None,
         typer.Option(
-            "-o", "--output", help="By default tuned.log, or for metaschedule the folder tuned-db."
+            "-o",
+            "--output",
+            help="By default tuned.log, for relax tuned.jsonl, and for metaschedule tuned-db.",
         ),
     ] = None,
     shapes: options.InputShapes = None,

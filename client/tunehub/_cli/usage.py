@@ -12,6 +12,10 @@ TOPHUB_NOTE = (
     "While a log is applied, TVM does not load TopHub, so other operators may start to fall back. "
     "`with tunehub.apply(target):` uses both."
 )
+_KERNELS_NOTE = (
+    "`apply` fetches the shared records from the server that TUNEHUB_SERVER names. "
+    "`tunehub run -- python build.py` needs no server, and no change to your script."
+)
 _ROCM_NOTE = (
     "Start that script with `tunehub run -- python build.py`. These records were verified with "
     "fixes to TVM's code for ROCm, which `run` adds, and can give wrong results without them."
@@ -29,19 +33,32 @@ def _with_log(job: Job, path: Path, target: str, rewritten: Path | None) -> list
     ]
 
 
+def _into_relax(job: Job) -> list[str]:
+    if not (model := job.model):
+        return []
+    return [
+        "import onnx",
+        "from tvm.relax.frontend.onnx import from_onnx",
+        f"mod = from_onnx(onnx.load({model.name!r}), shape_dict={model.inputs!r})",
+    ]
+
+
+def _with_kernels(job: Job, target: str) -> list[str]:
+    return [
+        "import tvm, tunehub_apply",
+        *_into_relax(job),
+        f"target = tvm.target.Target({parse_target(target).as_dictionary()!r})",
+        "with tunehub_apply.apply(target):",
+        "    lib = tvm.compile(mod, target)",
+    ]
+
+
 def _with_database(job: Job, path: Path, target: str) -> list[str]:
-    lines = ["from tvm.s_tir import meta_schedule as ms"]
     # A model's records are for its fused kernels. A shape's are for the operator inside one.
     equality = "" if job.model else ", module_equality='anchor-block'"
-    if job.model:
-        lines = [
-            "import onnx",
-            "from tvm.relax.frontend.onnx import from_onnx",
-            *lines,
-            f"mod = from_onnx(onnx.load({job.model.name!r}), shape_dict={job.model.inputs!r})",
-        ]
     return [
-        *lines,
+        *_into_relax(job),
+        "from tvm.s_tir import meta_schedule as ms",
         f"db = ms.database.JSONDatabase(work_dir={str(path)!r}{equality})",
         f"target = {parse_target(target).as_dictionary()!r}",
         "lib = ms.relax_integration.compile_relax(db, mod, target, None, enable_warning=True)",
@@ -53,6 +70,8 @@ def print_usage(job: Job, path: Path, target: str, rewritten: Path | None = None
         version = next(w.tvm_version for w in job.workloads if w.target == target and w.device)
         lines = _with_database(job, path, target)
         note = f"It opens in TVM {version} only. tvm.compile would ignore it."
+    elif not engine_named(job.engine).uses_keys:
+        lines, note = _with_kernels(job, target), _KERNELS_NOTE
     else:
         lines, note = _with_log(job, path, target, rewritten), TOPHUB_NOTE
         if parse_target(target).kind == "rocm":

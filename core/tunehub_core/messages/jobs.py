@@ -48,7 +48,9 @@ class JobOptions(BaseModel):
     time_limit: Annotated[float, Field(gt=0, le=limits.TIME_LIMIT_SECONDS)] | None = Field(
         None, description="Seconds for the whole job, from when a worker first takes it."
     )
-    engine: Engine = Field("autotvm", description="`metaschedule` is for the current apache-tvm.")
+    engine: Engine = Field(
+        "autotvm", description="`relax` and `metaschedule` are for the current apache-tvm."
+    )
     name: _Name | None = Field(None, description="To know the job by. It need not be unique.")
     priority: int = Field(
         0, ge=-100, le=100, description="A free worker goes to the job with the highest."

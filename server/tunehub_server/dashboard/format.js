@@ -2,7 +2,7 @@
 
 export const NONE = "–";
 
-export const ENGINES = { autotvm: "AutoTVM", metaschedule: "MetaSchedule" };
+export const ENGINES = { autotvm: "AutoTVM", metaschedule: "MetaSchedule", relax: "Relax" };
 
 export const count = (number) => number.toLocaleString("en");
 

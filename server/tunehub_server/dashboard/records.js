@@ -5,12 +5,12 @@ import { confirmRemoval, inform } from "./dialogs.js";
 import { h } from "./dom.js";
 import { ENGINES, ago, plural, speedup, time } from "./format.js";
 import { badge, button, field, operatorLabel, table } from "./parts.js";
-import { howToUse } from "./usage.js";
+import { KINDS, howToUse } from "./usage.js";
 
-export function fileName({ device, tvm_version, target, has_other_targets }) {
+export function fileName({ device, engine, tvm_version, target, has_other_targets }) {
   const words = target.replace(/ -\w+=/g, " ").match(/\w+/g);
   const stem = has_other_targets ? `${device}.${words.join("-")}` : device;
-  return tvm_version ? `${stem}-${tvm_version}.zip` : `${stem}.log`;
+  return tvm_version ? `${stem}-${tvm_version}.zip` : stem + KINDS[engine].ending;
 }
 
 export async function saveLog(log) {

@@ -19,6 +19,7 @@ const options = {
   engine: h(
     "select",
     h("option", { value: "autotvm" }, `${ENGINES.autotvm} (TVM 0.19)`),
+    h("option", { value: "relax" }, `${ENGINES.relax} (apache-tvm, on a CPU)`),
     h("option", { value: "metaschedule" }, `${ENGINES.metaschedule} (apache-tvm)`),
   ),
   device: h("select", h("option", { value: "" }, ANY_DEVICE)),

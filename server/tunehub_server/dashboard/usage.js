@@ -7,7 +7,7 @@ import { isInLog } from "./workloads.js";
 export function logsOf(job) {
   // A target's name must not change when another's first record comes.
   const targets = [...new Set(job.workloads.filter((w) => w.device).map((w) => w.target))];
-  const ending = job.engine === "metaschedule" ? "-db.zip" : ".log";
+  const { ending } = KINDS[job.engine];
   return targets.flatMap((target, i) => {
     const first = job.workloads.find((w) => w.target === target && isInLog(w));
     const name = `tuned${targets.length > 1 ? `-${i + 1}` : ""}${ending}`;
@@ -48,19 +48,29 @@ function asDictionary(target) {
   return { kind, ...Object.fromEntries(options.map(([name, text]) => [name, value(name, text)])) };
 }
 
+const intoRelax = ({ name, inputs }) => [
+  "import onnx",
+  "from tvm.relax.frontend.onnx import from_onnx",
+  `mod = from_onnx(onnx.load(${JSON.stringify(name)}), shape_dict=${JSON.stringify(inputs)})`,
+];
+
+const withKernels = ({ target }, model) =>
+  [
+    "import tvm, tunehub_apply",
+    ...(model ? intoRelax(model) : []),
+    `target = tvm.target.Target(${JSON.stringify(asDictionary(target))})`,
+    `with tunehub_apply.apply(target, server=${JSON.stringify(new URL(".", location).href)}):`,
+    "    lib = tvm.compile(mod, target)",
+  ].join("\n");
+
 function withDatabase({ name, target, tvm_version }, model) {
   const [json, folder] = [JSON.stringify, name.replace(/\.zip$/, "")];
-  const reading = model && [
-    "import onnx",
-    "from tvm.relax.frontend.onnx import from_onnx",
-    `mod = from_onnx(onnx.load(${json(model.name)}), shape_dict=${json(model.inputs)})`,
-  ];
   // A model's records are for its fused kernels. A shape's are for the operator inside one.
   const equality = model ? "" : ', module_equality="anchor-block"';
   return [
     `# For TVM ${tvm_version}, after: unzip ${name} -d ${folder}`,
     "from tvm.s_tir import meta_schedule as ms",
-    ...(reading ?? []),
+    ...(model ? intoRelax(model) : []),
     `db = ms.database.JSONDatabase(work_dir=${json(folder)}${equality})`,
     `target = ${json(asDictionary(target))}`,
     "lib = ms.relax_integration.compile_relax(db, mod, target, None, enable_warning=True)",
@@ -77,12 +87,21 @@ async function copy({ currentTarget: button }) {
   );
 }
 
-const KINDS = {
+export const KINDS = {
   autotvm: {
+    ending: ".log",
     lines: withLog,
     what: () => "is an AutoTVM log. Put it beside your build script, and build inside it:",
   },
+  relax: {
+    ending: ".jsonl",
+    lines: withKernels,
+    what: () =>
+      "lists the records of TuneHub's own kernels. A build fetches them from this server. " +
+      "Start your script with tunehub run, or build with these lines:",
+  },
   metaschedule: {
+    ending: "-db.zip",
     lines: withDatabase,
     what: ({ tvm_version }) =>
       `is a MetaSchedule database, which opens only in TVM ${tvm_version}. ` +

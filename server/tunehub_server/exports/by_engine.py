@@ -2,7 +2,7 @@
 
 from typing import Protocol
 
-from tunehub_server.exports import autotvm, metaschedule
+from tunehub_server.exports import autotvm, metaschedule, relax
 from tunehub_server.exports.selection import Placed
 from tunehub_server.store.database import Db
 
@@ -17,4 +17,6 @@ class Export(Protocol):
         """The best records of every operator on a device."""
 
 
-EXPORTS: dict[str, Export] = {"autotvm": autotvm, "metaschedule": metaschedule}
+EXPORTS: dict[str, Export] = {"autotvm": autotvm, "metaschedule": metaschedule, "relax": relax}
+TRIAL_EXPORTS = {"autotvm": autotvm.trials_of_job, "relax": relax.trials_of_job}
+"""Every trial of a job, as lines of the engine's log. A database has no such form."""

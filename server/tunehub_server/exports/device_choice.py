@@ -6,12 +6,18 @@ from tunehub_core.logs.naming import device_named_by, model_of
 from tunehub_core.targets import Target, parse_target
 from tunehub_core.targets.device_choice import distance
 from tunehub_core.targets.devices import Device
+from tunehub_core.trials import DEFAULT_ENGINE
 from tunehub_server.store import devices, summaries
 from tunehub_server.store.database import Db
 
 
 def choose_devices(
-    db: Db, target: Target, threads: int | None, live: Collection[str], is_private: bool
+    db: Db,
+    target: Target,
+    threads: int | None,
+    live: Collection[str],
+    is_private: bool,
+    engine: str = DEFAULT_ENGINE,
 ) -> list[str]:
     """The device that suits best, if any runs the target, and then the same CPU's other devices.
 
@@ -21,7 +27,7 @@ def choose_devices(
     known = devices.known(db)
     if model_of(target) and (named := device_named_by(target)) in known:
         return [named]
-    records, worked = summaries.records_by_device(db), devices.with_own_worker(db)
+    records, worked = summaries.records_by_device(db, engine), devices.with_own_worker(db)
 
     def rank(device: Device) -> tuple[object, ...]:
         is_live = device.name in live
@@ -35,7 +41,7 @@ def choose_devices(
     fitting = [d for d in known.values() if not d.why_not(target)]
     fitting = [d for d in fitting if not model_of(parse_target(d.target))]
     # One with nothing at all, such as the one whose worker only checked an import, comes last.
-    useful = [d for d in fitting if d.name in live or devices.has_log(db, d.name)]
+    useful = [d for d in fitting if d.name in live or devices.has_log(db, d.name, engine)]
     ranked = sorted(useful or fitting, key=rank)
     # Another thread count's record is far better than none, so a new device starts with those.
     alike = [d for d in ranked[1:] if d.threads and _processor(d) == _processor(ranked[0])]

@@ -1,19 +1,34 @@
 """Turns the keys that a model's build asked for into workloads, each with its share of the time."""
 
+from typing import Any
+
+from pydantic import ValidationError
+
 from tunehub_core import limits
 from tunehub_core.build_output import current_key, operator_of, original_key
 from tunehub_core.errors import InputError
 from tunehub_core.operators.keys import check_key
 from tunehub_core.rounds import Extracted
-from tunehub_server.store.tasks import operator_json
+from tunehub_server.store.tasks import OPERATOR, operator_json
 from tunehub_server.store.workloads import NewWorkload
 
 _LABEL_CHARACTERS = 200
 
 
+def _by_shape(fields: dict[str, Any], target: str | None) -> NewWorkload:
+    try:
+        operator = OPERATOR.validate_python(fields)
+    except ValidationError as error:
+        reason = f"It keeps the rule's kernel, as it cannot be tuned: {error.errors()[0]['msg']}."
+        return NewWorkload(ascii(fields)[:_LABEL_CHARACTERS], None, target, reason=reason)
+    return NewWorkload(operator.label, operator, target)
+
+
 def _workload(item: Extracted, target: str | None) -> NewWorkload:
     if item.kernel:
         return NewWorkload(item.kernel.label, item.kernel, target)
+    if item.operator:
+        return _by_shape(item.operator, target)
     try:
         printed = original_key(check_key(item.key))
         key = current_key(printed, None)

@@ -3,7 +3,7 @@
 from tunehub_core import limits
 from tunehub_core.build_output import Remark
 from tunehub_core.build_output.user_text import read_user_text
-from tunehub_core.engines import ENGINES
+from tunehub_core.engines import ENGINES, check_kind
 from tunehub_core.errors import InputError
 from tunehub_core.messages import JobRequest, NamedWorkload
 from tunehub_core.operators import Operator
@@ -58,6 +58,8 @@ def read_request(
         new = NewWorkload(operator.label, operator, target_text, line=line)
         merged.setdefault((operator_json(operator), target_text), new)
     found = list(merged.values())
+    for text_of_target in {w.target for w in found if w.target and w.operator}:
+        check_kind(request.engine, parse_target(text_of_target).device_kind)
     for workload in found if ENGINES[request.engine].uses_keys else []:
         leave_to_library(workload, workload.target)
     if not any(workload.operator for workload in found):

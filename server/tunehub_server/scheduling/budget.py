@@ -44,6 +44,8 @@ _BY_TEMPLATE = {
     ("cuda", "depthwise_conv2d_nchw.cuda"): _ON_A_GPU,
     ("cuda", "batch_matmul.cuda"): _ON_A_GPU,
 }
+# TuneHub's own kernels have a few dozen configs, and their rule is near the best one.
+_BY_ENGINE = {"relax": replace(_CPU, fewest=6, patience=4, most=16)}
 
 ROUND_SECONDS = 10.0
 _LEAST_SHARE, _MOST_SHARE = 0.25, 3.0
@@ -64,7 +66,9 @@ def _by_template(target_text: str, operator_json: str) -> _Default | None:
 
 def _default(task: TaskRow) -> _Default:
     known = _by_template(task.target, task.operator) if ENGINES[task.engine].uses_keys else None
-    return known or (_CPU if task.target.startswith("llvm") else _GPU)
+    return (
+        known or _BY_ENGINE.get(task.engine) or (_CPU if task.target.startswith("llvm") else _GPU)
+    )
 
 
 def _scale(share: float) -> float:

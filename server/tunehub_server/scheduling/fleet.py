@@ -82,13 +82,17 @@ class Fleet:
     def live_by_device(self) -> Counter[str]:
         return Counter(w.hello.device.name for w in self.workers() if self.is_live(w))
 
-    def import_checkers(self) -> dict[str, Device]:
-        """The device of each queue on which a worker can build imported records now."""
+    def serving(self, engine: str) -> dict[str, Device]:
+        """The device of each of the engine's queues on which a worker takes rounds now."""
         return {
-            queue_name(IMPORT_ENGINE, version, worker.hello.device.name): worker.hello.device
+            queue_name(engine, version, worker.hello.device.name): worker.hello.device
             for worker in self._well()
-            if (version := worker.hello.engines.get(IMPORT_ENGINE))
+            for name, version in worker.hello.engines.items()
+            if name == engine
         }
+
+    def import_checkers(self) -> dict[str, Device]:
+        return self.serving(IMPORT_ENGINE)
 
     def waiting_reason(self, queue: str | None) -> str | None:
         """What the queue's work waits for, if all its workers are sick."""

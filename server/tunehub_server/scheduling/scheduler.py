@@ -9,9 +9,11 @@ from collections.abc import AsyncIterator, Iterator
 from typing import Any, BinaryIO
 
 from tunehub_core import rounds as work
+from tunehub_core.engines import check_kind
 from tunehub_core.errors import InputError, TuneHubError
 from tunehub_core.messages import JobRequest, ModelOptions
 from tunehub_core.models.input_shapes import input_shapes
+from tunehub_core.targets import parse_target
 from tunehub_server.errors import NotFound
 from tunehub_server.intake.requests import read_request
 from tunehub_server.scheduling.fleet import Fleet
@@ -117,6 +119,8 @@ class Scheduler:
     def submit_model(
         self, options: ModelOptions, upload: model_files.Upload, idempotency_key: str | None
     ) -> str:
+        if options.target is not None:
+            check_kind(options.engine, parse_target(options.target).device_kind)
         outline = upload.finish()
         shapes = input_shapes(outline, options.input_shape)
         request = models.ModelRequest(**dict(options), digest=upload.digest)

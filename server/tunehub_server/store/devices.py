@@ -75,10 +75,10 @@ def with_own_worker(db: Db, engine: str | None = None) -> dict[str, float]:
     return dict(db.execute(query, (engine,)))
 
 
-def has_log(db: Db, name: str) -> bool:
-    query = """SELECT EXISTS (SELECT 1 FROM imported WHERE device = ?1)
-        OR EXISTS (SELECT 1 FROM tasks JOIN records ON task_id = id WHERE device = ?1)"""
-    return bool(sql.value(db, query, name))
+def has_log(db: Db, name: str, engine: str) -> bool:
+    query = """SELECT EXISTS (SELECT 1 FROM imported WHERE device = ?1 AND ?2 = 'autotvm') OR EXISTS
+        (SELECT 1 FROM tasks JOIN records ON task_id = id WHERE device = ?1 AND engine = ?2)"""
+    return bool(sql.value(db, query, name, engine))
 
 
 def get(db: Db, name: str) -> Device | None:

@@ -74,9 +74,10 @@ def unplaced_workloads(db: Db) -> int:
     return int(sql.value(db, "SELECT COUNT(*) FROM workloads WHERE open AND task_id IS NULL"))
 
 
-def records_by_device(db: Db) -> dict[str, int]:
-    query = "SELECT device, COUNT(*) FROM records JOIN tasks ON id = task_id WHERE NOT superseded"
-    return dict(db.execute(f"{query} GROUP BY device"))
+def records_by_device(db: Db, engine: str | None = None) -> dict[str, int]:
+    query = """SELECT device, COUNT(*) FROM records JOIN tasks ON id = task_id
+        WHERE NOT superseded AND engine = COALESCE(?, engine) GROUP BY device"""
+    return dict(db.execute(query, (engine,)))
 
 
 def trials_by_outcome(db: Db, devices: list[str]) -> dict[str, dict[str, int]]:

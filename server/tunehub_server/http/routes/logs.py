@@ -18,7 +18,7 @@ from tunehub_core.targets.devices import DeviceName
 from tunehub_core.trials import DEFAULT_ENGINE, Engine
 from tunehub_server.errors import Conflict
 from tunehub_server.exports import autotvm, selection
-from tunehub_server.exports.by_engine import EXPORTS, Output
+from tunehub_server.exports.by_engine import EXPORTS, TRIAL_EXPORTS, Output
 from tunehub_server.exports.device_choice import choose_devices
 from tunehub_server.http.downloads import ZIP, SharedDownloads, download
 from tunehub_server.http.problems import documented
@@ -52,7 +52,7 @@ def get_job_log(
         bool, Query(description="Keep the records that were withdrawn since, to repeat a build.")
     ] = False,
 ) -> Response:
-    """The records of the job's resolved workloads: an AutoTVM log, or a zipped database."""
+    """The records of the job's resolved workloads: a log, or a zipped database."""
     with scheduler.database.read() as db:
         engine = jobs.get(db, job_id).engine
         placed = selection.job_workloads(db, job_id, target, tvm_version)
@@ -60,12 +60,12 @@ def get_job_log(
             raise Conflict(f"The job has no log, as its model failed its check. {model.reason}")
         if trials == "best":
             return download(EXPORTS[engine].of_job(db, placed, withdrawn))
-    if ENGINES[engine].output == "database":
+    if engine not in TRIAL_EXPORTS:
         raise InputError("A database holds only verified records. Leave out trials=all.")
 
     def chunks() -> Iterator[str]:
         with scheduler.database.read() as db:
-            lines = autotvm.trials_of_job(db, placed)
+            lines = TRIAL_EXPORTS[engine](db, placed)
             while chunk := "".join(islice(lines, _LINES_PER_CHUNK)):
                 yield chunk
 
@@ -82,14 +82,14 @@ class _Asked(NamedTuple):
     origin: bool = False
     unchecked: bool = False
     stand_ins: tuple[str, ...] = ()
-    """Devices whose records fill in for the operators that this one lacks."""
+    """Devices whose records fill in for the operators that this one's AutoTVM log lacks."""
 
 
 async def _shared_log(scheduler: Scheduler, asked: _Asked, if_none_match: str | None) -> Response:
     def make() -> Output:
         which = asked.device, asked.target, asked.tvm_version
         with scheduler.database.read() as db:
-            if ENGINES[asked.engine].output == "database":
+            if not ENGINES[asked.engine].checks_imports:
                 return EXPORTS[asked.engine].of_device(db, *which)
             log = autotvm.of_device(db, *which, every_import=asked.unchecked)
             for name in asked.stand_ins:
@@ -108,23 +108,26 @@ async def get_target_log(
     threads: Annotated[
         int | None, Query(ge=1, le=limits.THREADS, description="Those that the program will use.")
     ] = None,
+    engine: Engine = DEFAULT_ENGINE,
     if_none_match: Annotated[str | None, Header()] = None,
 ) -> Response:
-    """The shared AutoTVM log of the device that suits a target best. It is empty if none runs it.
+    """The shared log of the device that suits a target best. It is empty if none runs it.
 
     The header `TuneHub-Device` names the device.
     """
 
     def choose() -> list[str]:
         # A private server's worker is whichever some command needs at the moment.
-        working = [] if scheduler.transient else scheduler.fleet.import_checkers().values()
+        working = [] if scheduler.transient else scheduler.fleet.serving(engine).values()
         live = {device.name for device in working}
         with scheduler.database.read() as db:
-            return choose_devices(db, parse_target(target), threads, live, scheduler.transient)
+            return choose_devices(
+                db, parse_target(target), threads, live, scheduler.transient, engine
+            )
 
     if not (names := await asyncio.to_thread(choose)):
         return download("")
-    asked = _Asked(names[0], target, stand_ins=tuple(names[1:]))
+    asked = _Asked(names[0], target, engine, stand_ins=tuple(names[1:]))
     response = await _shared_log(scheduler, asked, if_none_match)
     response.headers["TuneHub-Device"] = asked.device
     return response
@@ -148,7 +151,7 @@ async def get_device_log(
 ) -> Response:
     """The shared log: the best record of every workload on a device.
 
-    For `metaschedule` it is a zipped database.
+    For `metaschedule` it is a zipped database, and for `relax` a JSON object a line.
     """
     asked = _Asked(device, target, engine, tvm_version, origin, unchecked)
     return await _shared_log(scheduler, asked, if_none_match)

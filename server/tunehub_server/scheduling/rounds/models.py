@@ -35,12 +35,12 @@ def _problems(check: ModelCheck) -> str | None:
         reference = "ONNX's exact reference" if check.by_exact_reference else "ONNX Runtime"
         found.append(
             f"TVM's build does not compute what {reference} does, so do not use it. "
-            f"{check.onnxruntime_note} Export that part in another form, or try the other engine."
+            f"{check.onnxruntime_note} Export that part in another form, or try another engine."
         )
     if not check.same_output:
         found.append(
             f"With the log, the model's output differs by up to {check.max_difference:.3g}, where "
-            f"the largest value is {check.max_output:.3g}. Build without a log, or try the other "
+            f"the largest value is {check.max_output:.3g}. Build without a log, or try another "
             "engine."
         )
     if check.warnings:

@@ -12,6 +12,7 @@ import numpy as np
 from tunehub_worker.search.hints import arm, x86
 from tunehub_worker.search.hints.base import Hints, Sizes
 from tunehub_worker.search.hints.gpu import gpu_hints
+from tunehub_worker.search.hints.kernels import is_kernel, near_the_rule
 from tunehub_worker.search.hints.sketches import cpu_sketch, gpu_sketch
 from tunehub_worker.search.messages import Hardware
 
@@ -28,6 +29,8 @@ def hints_for(key: list[Any], sizes: Sizes, count: int, hardware: Hardware) -> H
     try:
         if key[0] in _CPU_RULES:
             return _CPU_RULES[key[0]](sizes, key, hardware)
+        if is_kernel(key):
+            return near_the_rule(sizes, key, count)
         if key[0].startswith("sketch.") and "spatial0" in sizes:
             return (gpu_sketch if hardware.limits else cpu_sketch)(sizes, key, hardware)
         if hardware.limits and (hints := gpu_hints(sizes, key, hardware)):

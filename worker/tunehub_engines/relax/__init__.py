@@ -1,0 +1,1 @@
+"""The engine for TuneHub's own CPU kernels, which `tunehub_apply` has."""

@@ -1,0 +1,81 @@
+"""Builds a whole model as its user will: to learn its workloads, and to check a log with it."""
+
+from __future__ import annotations
+
+import json
+import math
+import re
+from typing import Any
+
+import tvm
+from tvm import relax
+
+from tunehub_apply.relax import Report, optimize
+from tunehub_engines import onnx_files
+from tunehub_engines.apache_tvm import models, targets
+from tunehub_engines.protocol import Json, Setup
+from tunehub_engines.relax import templates
+
+# About what one core computes and reads. Only their ratio matters, as they divide a budget.
+_FLOP_A_SECOND, _FLOATS_A_SECOND = 1e11, 4e9
+_HEAVY = re.compile(r"conv\dd|matmul")
+
+
+def _optimized(module: Any, target: str, records: list[Json]) -> tuple[Any, Report]:
+    return optimize(module, targets.parse(target), records, targets.threads())
+
+
+def _estimated_seconds(workload: Json) -> float:
+    """Timing each layer would take a build of each, which is a large part of tuning it."""
+    floats: int = math.prod(workload["input"]) + math.prod(workload["weight"])
+    return templates.flop(workload) / _FLOP_A_SECOND + floats / _FLOATS_A_SECOND
+
+
+def _notes(report: Report) -> list[str]:
+    notes = []
+    if count := sum(bool(_HEAVY.search(name)) for name in [*report.general, *report.unchanged]):
+        notes.append(
+            f"The engine relax has no kernel for {count} of its convolutions and products, which "
+            "are 3-D or not in float32. --engine metaschedule tunes those."
+        )
+    if report.open_layers:
+        notes.append(
+            f"The shapes of {report.open_layers} of its layers depend on the data, so those keep "
+            "the rules' kernels."
+        )
+    return notes
+
+
+def extract(path: str, shapes: Json, target: str) -> Json:
+    model = onnx_files.parse(path)
+    _, report = _optimized(models.read(model, shapes), target, [])
+    found = [
+        {"operator": layer.workload, "seconds": layer.count * _estimated_seconds(layer.workload)}
+        for layer in report.layers
+    ]
+    return {"extracted": found, "notes": _notes(report) + onnx_files.dequantized_note(model)}
+
+
+def check(setup: Setup, path: str, shapes: Json, target: str, log: Json) -> Json:
+    """The untuned build has the rules' kernels. A plain one would take minutes to time."""
+    records = [json.loads(line) for line in log.splitlines()]
+
+    def start(module: Any, records: list[Json]) -> tuple[Any, Report]:
+        module, report = _optimized(module, target, records)
+        return relax.VirtualMachine(tvm.compile(module, targets.parse(target)), tvm.cpu()), report
+
+    def start_variant(variant: Any) -> Any:
+        return start(models.read(variant, shapes), records)[0]
+
+    module = models.read(onnx_files.parse(path), shapes)
+    (untuned, _), (tuned, report) = start(module, []), start(module, records)
+    # Where a weight is an input, no search could make a record of Winograd's kernel apply.
+    recorded = [record["workload"] for record in records]
+    missing = [
+        layer
+        for layer in report.layers
+        if not layer.from_record and (layer.constant_weight or layer.workload not in recorded)
+    ]
+    parameters, half = module["main"].params, "float16" in module.script()
+    compared = models.compare(setup, path, [untuned, tuned], parameters, half, start_variant)
+    return {"warnings": len(missing), "untuned_warnings": len(report.layers), **compared}
