@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import math
 import re
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import tvm
@@ -60,15 +61,17 @@ def check(setup: Setup, path: str, shapes: Json, target: str, log: Json) -> Json
     """The untuned build has the rules' kernels. A plain one would take minutes to time."""
     records = [json.loads(line) for line in log.splitlines()]
 
-    def start(module: Any, records: list[Json]) -> tuple[Any, Report]:
-        module, report = _optimized(module, target, records)
-        return relax.VirtualMachine(tvm.compile(module, targets.parse(target)), tvm.cpu()), report
+    def start(module: Any) -> Any:
+        return relax.VirtualMachine(tvm.compile(module, targets.parse(target)), tvm.cpu())
 
     def start_variant(variant: Any) -> Any:
-        return start(models.read(variant, shapes), records)[0]
+        return start(_optimized(models.read(variant, shapes), target, records)[0])
 
     module = models.read(onnx_files.parse(path), shapes)
-    (untuned, _), (tuned, report) = start(module, []), start(module, records)
+    with ThreadPoolExecutor(1) as pool:  # Compiling is most of a check, and leaves Python free.
+        untuned = pool.submit(start, _optimized(module, target, [])[0])
+        with_records, report = _optimized(module, target, records)
+        tuned = start(with_records)
     # Where a weight is an input, no search could make a record of Winograd's kernel apply.
     recorded = [record["workload"] for record in records]
     missing = [
@@ -77,5 +80,7 @@ def check(setup: Setup, path: str, shapes: Json, target: str, log: Json) -> Json
         if not layer.from_record and (layer.constant_weight or layer.workload not in recorded)
     ]
     parameters, half = module["main"].params, "float16" in module.script()
-    compared = models.compare(setup, path, [untuned, tuned], parameters, half, start_variant)
+    compared = models.compare(
+        setup, path, [untuned.result(), tuned], parameters, half, start_variant
+    )
     return {"warnings": len(missing), "untuned_warnings": len(report.layers), **compared}
