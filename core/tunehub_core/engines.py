@@ -22,6 +22,8 @@ class EngineDescriptor:
     """Whether its TVM looks records up by the keys in AutoTVM's warnings."""
     bound_to_version: bool
     """Whether only the TVM version that made a record can read it."""
+    one_record: bool = False
+    """Whether a log needs only an operator's best config, and not the best of each template."""
     cpu_only: bool = False
     """Whether it has nothing for a GPU, even in a user's own TVM."""
     joins_builds: bool = False
@@ -78,6 +80,7 @@ ENGINES: dict[str, EngineDescriptor] = {
         uses_keys=False,
         bound_to_version=False,
         template_version=_kernels_version,
+        one_record=True,
         cpu_only=True,
     ),
 }

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -36,7 +37,7 @@ def test_a_conv2d_and_a_dense_give_records_whose_build_agrees_with_numpy(
 ):
     assert job.state == "succeeded"
     assert [(w.trials, w.checks) for w in job.workloads] == [(3, CHECKS)] * 2
-    assert not any("hints" in (w.reason or "") for w in job.workloads)
+    assert not any(re.search("hints|No config", w.reason or "") for w in job.workloads)
     answer = service.http.get(f"/v1/jobs/{job.id}/log")
     assert answer.headers["Content-Type"].startswith("text/plain")
     logged = records(answer.text)
@@ -65,6 +66,7 @@ def test_the_shared_log_is_the_same_by_every_way_to_it(service, job):
     assert service.client.device_log(device) == ""
 
 
+@pytest.mark.slow
 def test_the_first_trial_is_the_rule_and_all_trials_can_be_read(service, job, in_todays_tvm):
     trials = records(service.client.job_log(job.id, all_trials=True))
     target = json.dumps(parse_target(job.workloads[0].target).as_dictionary())
@@ -76,6 +78,7 @@ def test_the_first_trial_is_the_rule_and_all_trials_can_be_read(service, job, in
     assert firsts == [(layer["kernel"], layer["knobs"]) for layer in by_rule["layers"]]
 
 
+@pytest.mark.slow
 def test_records_are_published_to_another_server(service, job, tmp_path):
     device = job.workloads[0].device
     with contextlib.closing(Cluster(tmp_path)) as team:

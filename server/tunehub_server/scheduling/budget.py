@@ -45,7 +45,7 @@ _BY_TEMPLATE = {
     ("cuda", "batch_matmul.cuda"): _ON_A_GPU,
 }
 # TuneHub's own kernels have a few dozen configs, and their rule is near the best one.
-_BY_ENGINE = {"relax": replace(_CPU, fewest=6, patience=4, most=16)}
+_BY_ENGINE = {"relax": replace(_CPU, fewest=4, patience=2, most=8)}
 
 ROUND_SECONDS = 10.0
 _LEAST_SHARE, _MOST_SHARE = 0.25, 3.0

@@ -6,6 +6,7 @@ Everything here is built as its user will build it, in a process that has seen n
 import itertools
 from collections import deque
 
+from tunehub_core.engines import ENGINES
 from tunehub_core.rounds import ConfirmResult, ConfirmRound
 from tunehub_core.trials import Candidate
 from tunehub_engines.protocol import LONG_RUN_SECONDS, EngineCalls
@@ -33,6 +34,7 @@ class _Confirmation(OnATask):
         super().__init__(spec.task, context)
         self._round = spec
         self._verdict = Verdict(spec, self._neighbours)
+        self._one_record = ENGINES[spec.task.engine].one_record
         self._published = [record.candidate for record in spec.records]
         costs = [
             (self._verdict.cost(t.candidate, t.seconds), t.candidate)
@@ -45,7 +47,8 @@ class _Confirmation(OnATask):
         """Trials so close to the best that noise or fusion may have decided their order."""
         standings = self._standings
         is_long = standings and standings[0][0] > LONG_RUN_SECONDS
-        standings = standings[: 1 if self._round.is_late or is_long else _FRONT_RUNNERS]
+        only_the_best = self._round.is_late or is_long or self._one_record
+        standings = standings[: 1 if only_the_best else _FRONT_RUNNERS]
         return [candidate for score, candidate in standings if score < standings[0][0] * _CLOSE]
 
     def _send_build(self, finalist: Finalist, fused: bool) -> Child:
@@ -119,13 +122,14 @@ class _Confirmation(OnATask):
                 child.kill()
 
     def _qualify(self, fused: bool) -> list[Finalist]:
-        """Verify the fallback, which comes first, and the best of each template.
+        """Verify the fallback, which comes first, and the best of each template or of all.
 
         The next best is tried only in place of one that fails.
         """
         # What is published now competes too, so that more search never gives a slower record.
         called = [self._verdict.fallback, *self._published, *self._front_runners()]
         finalists: dict[str, Finalist] = {}
+        groups = [[*self._templates]] if self._one_record else [[name] for name in self._templates]
 
         def has_failed(candidate: Candidate) -> bool:
             return candidate.id in finalists and finalists[candidate.id].error is not None
@@ -133,8 +137,8 @@ class _Confirmation(OnATask):
         while True:
             best = next((score for score, c in self._standings if not has_failed(c)), 0)
             bound = max(_FAR_BEHIND * best, _COSTLY_SECONDS)
-            for name in self._templates:
-                ranked = [c for cost, c in self._standings if c.template == name and cost < bound]
+            for names in groups:
+                ranked = [c for cost, c in self._standings if c.template in names and cost < bound]
                 untested = itertools.filterfalse(has_failed, ranked[:_MOST_FINALISTS])
                 called += itertools.islice(untested, 1)
             entrants = {c.id: Finalist(c) for c in called if c.id not in finalists}

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from tunehub_core.engines import ENGINES
 from tunehub_core.rounds import ConfirmResult, ConfirmRound, Rejection
 from tunehub_core.trials import Candidate, Record
 from tunehub_engines.protocol import BuiltRecord
@@ -79,6 +80,8 @@ class Verdict:
         }
         timed = {t.candidate.template for t in self._round.trials if t.outcome == "ok"}
         reasons |= dict.fromkeys(timed, "it is far too slow to be picked, and was not verified")
+        if ENGINES[self._round.task.engine].one_record:  # then being slower is no loss
+            reasons = {name: reason for name, reason in reasons.items() if name not in timed}
         reasons |= {r.candidate.template: r.reason for r in reversed(rejections)}
         sound = {f.candidate.template for f in finalists if f.candidate and not f.error}
         return [
