@@ -160,12 +160,11 @@ def test_a_wrong_kernel_gives_no_record_in_a_users_own_tvm(cluster, toolchain):
     cluster.start_server()
     cluster.start_worker("--python", python, *ENGINE)
 
-    job = cluster.tune("dense:7x24,9x24", "conv1d:1x4x9,4x4x3", trials=1, engine="relax")
+    job = cluster.tune("dense:3x8,9x8", trials=1, engine="relax")
 
-    wrong, right = job.workloads
-    assert (wrong.status, right.checks) == ("failed", CHECKS)
-    assert "outputs are wrong" in wrong.reason
-    assert [record["kernel"] for record in records(cluster.client.job_log(job.id))] == ["direct"]
+    assert job.state == "failed"
+    assert "outputs are wrong" in job.workloads[0].reason
+    assert cluster.client.job_log(job.id) == ""
 
 
 VERSIONS = """

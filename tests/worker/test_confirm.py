@@ -22,7 +22,7 @@ def decide(seconds, error=None, **more):
     """The untuned build takes one second."""
     verdict = Verdict(
         SimpleNamespace(
-            task=SimpleNamespace(templates=TEMPLATES),
+            task=SimpleNamespace(engine="autotvm", templates=TEMPLATES),
             trials=[Trial(candidate=PUBLISHED, outcome="ok", seconds=seconds)],
             records=[Record(candidate=PUBLISHED, seconds=seconds, checks=[], is_fallback=False)],
         ),
@@ -65,7 +65,9 @@ def test_a_config_is_judged_with_its_conversions(fallback, rival, seconds, is_fa
     template = Template(
         key=["conv2d_NCHWc.x86"], knobs=[], fallback=blocked(*fallback).config, flop=1
     )
-    round_ = SimpleNamespace(task=SimpleNamespace(templates=[template]), trials=[])
+    round_ = SimpleNamespace(
+        task=SimpleNamespace(engine="autotvm", templates=[template]), trials=[]
+    )
     verdict = Verdict(round_, Neighbours(blocks=(16, 12), conversion_seconds=(0.6, 0.6)))
     finalists = [Finalist(verdict.fallback, seconds=1), Finalist(blocked(*rival), seconds=seconds)]
 
