@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import importlib.util
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,7 +11,11 @@ from typing import Any
 
 from . import files
 from .errors import InputError, ServerUnavailable, TuneHubError
-from .records import Source, shared_log
+from .records import SharedLog, Source, shared_log
+from .relax_builds import targets
+from .relax_builds.block import Block
+from .relax_builds.host import ENGINE_OF_KIND, Supplies
+from .relax_builds.joining import join
 from .relay import dispatch
 from .server import Server
 from .threads import default_threads
@@ -25,25 +30,41 @@ def apply_from(
     threads: int | None,
     submit_to: Server | None,
     strict: bool,
-) -> Iterator[list[dispatch.Workload]]:
+) -> Iterator[list[Any]]:
     try:
         import tvm
-        from tvm import autotvm
     except ImportError as error:
         raise InputError(
-            f"apply needs a TVM that has AutoTVM, 0.19 or before ({error}). "
-            "Start the build with `tunehub run`, or fetch the log with `tunehub log pull`."
+            f"apply needs TVM in this Python ({error}). Install apache-tvm, "
+            "or fetch the log with `tunehub log pull`."
         ) from None
     target = target if isinstance(target, tvm.target.Target) else tvm.target.Target(target)
     threads = threads or default_threads()
-    log = shared_log(source, cache, str(target), device, threads)
-    if strict and log.text is None:
-        raise ServerUnavailable("The shared log cannot be fetched, and there is no cached log.")
-    with dispatch.applied(autotvm, target, log.text or "") as seen:
-        yield seen.fallbacks
+
+    def fetch(engine: str, spelt: str) -> SharedLog:
+        log = shared_log(source, cache, engine, spelt, device, threads)
+        if strict and log.text is None:
+            raise ServerUnavailable("The shared log cannot be fetched, and there is no cached log.")
+        return log
+
+    seen: dispatch.Seen | Block
+    request: dict[str, object]
+    if importlib.util.find_spec("tvm.autotvm"):
+        from tvm import autotvm
+
+        log = fetch("autotvm", str(target))
+        with dispatch.applied(autotvm, target, log.text or "") as seen:
+            yield seen.fallbacks
+        request = {"build_output": "".join(dispatch.warning(target, w) for w in seen.fallbacks)}
+    else:
+        engine, spelt = ENGINE_OF_KIND.get(target.kind.name), targets.spell(target)
+        log = fetch(engine, spelt) if engine else SharedLog(None, "", Path())
+        seen = Block(target.kind.name, Supplies(log.text or "", threads, str(cache)))
+        with join(tvm.relax, seen):
+            yield seen.fallbacks
+        request = {"workloads": seen.fallbacks, "engine": engine, "target": spelt}
     if submit_to and seen.fallbacks:
-        warnings = "".join(dispatch.warning(target, workload) for workload in seen.fallbacks)
-        submit_to.submit(warnings, log.device, threads)
+        submit_to.submit(**request, device=log.device, threads=threads)
     if strict and (complaint := seen.complaint()):
         raise TuneHubError(complaint)
 
@@ -62,8 +83,8 @@ def apply(
     strict: bool = False,
     server: str | None = None,
     token: str | None = None,
-) -> contextlib.AbstractContextManager[list[dispatch.Workload]]:
-    """Build with a device's shared log, and with TopHub for the operators that it lacks.
+) -> contextlib.AbstractContextManager[list[Any]]:
+    """Build with a device's shared log: with Relay if this TVM has it, and otherwise with Relax.
 
     Gives a list that fills with the workloads that fall back. At the end of the block, `submit`
     makes a job of them, and `strict` raises if there are any, or if nothing was built. While the

@@ -14,6 +14,8 @@ SOCKET = "socket"
 
 # What a message is about. Notes go through the socket too, as a full disk must not lose one.
 LOG, BUILD, FALLBACK, WORKLOAD = "log", "build", "fallback", "workload"
+# Those of a Relax build, as `relax_builds/host.py` describes them.
+SUPPLIES, OUTCOME = "supplies", "outcome"
 
 
 class Channel:

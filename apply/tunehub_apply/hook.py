@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 # A module of TVM, and our hook for it. A Python that builds nothing is spared the hook's imports.
-_HOOKS = {"tvm.autotvm": ".relay.hook"}
+_HOOKS = {"tvm.autotvm": ".relay.hook", "tvm.relax": ".relax_builds.hook"}
 
 
 class _Finder:

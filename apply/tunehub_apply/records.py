@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import hashlib
+import io
+import json
 import logging
+import zipfile
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
@@ -12,13 +15,17 @@ from .errors import RequestError, ServerUnavailable
 
 logger = logging.getLogger("tunehub")
 
+ZIP = "application/zip"
+
 
 class Source(Protocol):
     """A server, or where all of TuneHub is installed, the local store."""
 
     address: str
 
-    def fetch(self, target: str, device: str | None, threads: int) -> tuple[str | None, str]:
+    def fetch(
+        self, engine: str, target: str, device: str | None, threads: int
+    ) -> tuple[str | None, str]:
         """The device, which the source chooses if none is named, and its log."""
 
 
@@ -28,6 +35,19 @@ class SharedLog(NamedTuple):
     text: str | None
     """None if the server is away, and there is no copy."""
     copy: Path
+
+
+def log_in(answer: bytes, kind: str) -> str:
+    """A zipped MetaSchedule database becomes a log too, with a workload and a record to a line."""
+    if kind != ZIP:
+        return answer.decode()
+    with zipfile.ZipFile(io.BytesIO(answer)) as archive:
+        workloads, records = (
+            [json.loads(line) for line in archive.read(f"database_{name}.json").splitlines()]
+            for name in ("workload", "tuning_record")
+        )
+    entries = ({"workload": workloads[number], "record": record} for number, record in records)
+    return "".join(f"{json.dumps(entry)}\n" for entry in entries)
 
 
 def count_unchecked(log: str) -> int:
@@ -66,13 +86,13 @@ def _kept(copy: Path, why: Exception) -> str | None:
 
 
 def shared_log(
-    source: Source, cache: Path, target: str, device: str | None, threads: int
+    source: Source, cache: Path, engine: str, target: str, device: str | None, threads: int
 ) -> SharedLog:
-    asked = repr((source.address, target, device or threads))
+    asked = repr((source.address, engine, target, device or threads))
     copy = cache / "logs" / f"{hashlib.sha256(asked.encode()).hexdigest()[:32]}.log"
     text: str | None
     try:
-        device, text = source.fetch(target, device, threads)
+        device, text = source.fetch(engine, target, device, threads)
     except (ServerUnavailable, RequestError) as error:
         if isinstance(error, RequestError) and error.status < 500:
             raise

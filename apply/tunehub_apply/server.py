@@ -13,6 +13,7 @@ from urllib.parse import quote, urlencode, urlsplit
 from urllib.request import ProxyHandler, Request, build_opener
 
 from .errors import InputError, RequestError, ServerUnavailable, TuneHubError
+from .records import ZIP, log_in
 
 logger = logging.getLogger("tunehub")
 
@@ -36,8 +37,8 @@ class Server:
         self._token = token
 
     def _ask(
-        self, path: str, kind: str, body: bytes | None = None, **headers: str
-    ) -> tuple[HTTPMessage, str]:
+        self, path: str, kinds: list[str], body: bytes | None = None, **headers: str
+    ) -> tuple[HTTPMessage, bytes]:
         if not re.fullmatch(r"https?://[^@\s]+", self.address):
             raise InputError(BAD_ADDRESS)
         direct = urlsplit(self.address).hostname in LOOPBACK
@@ -46,8 +47,8 @@ class Server:
         try:
             opener = build_opener(ProxyHandler({} if direct else None))
             with opener.open(request, timeout=PATIENCE_SECONDS) as answer:
-                if answer.headers.get_content_type() == kind:
-                    return answer.headers, answer.read().decode()
+                if answer.headers.get_content_type() in kinds:
+                    return answer.headers, answer.read()
                 cause = "it does not answer as a TuneHub server does"
         except HTTPError as error:
             if error.code < 500 and error.headers.get_content_type() == "application/problem+json":
@@ -57,20 +58,22 @@ class Server:
             cause = str(error)
         raise ServerUnavailable(f"Cannot reach the server at {self.address} ({cause}).")
 
-    def fetch(self, target: str, device: str | None, threads: int) -> tuple[str | None, str]:
+    def fetch(
+        self, engine: str, target: str, device: str | None, threads: int
+    ) -> tuple[str | None, str]:
         path = f"/v1/logs/{quote(device, safe='')}" if device else "/v1/logs"
-        query = {"target": target} if device else {"target": target, "threads": threads}
-        headers, log = self._ask(f"{path}?{urlencode(query)}", "text/plain")
-        return device or headers["TuneHub-Device"], log
+        query = {"engine": engine, "target": target, **({} if device else {"threads": threads})}
+        headers, answer = self._ask(f"{path}?{urlencode(query)}", ["text/plain", ZIP])
+        return device or headers["TuneHub-Device"], log_in(answer, headers.get_content_type())
 
-    def submit(self, warnings: str, device: str | None, threads: int) -> None:
+    def submit(self, **request: object) -> None:
         """The build is done, so a failure is only logged."""
-        body = json.dumps({"build_output": warnings, "device": device, "threads": threads}).encode()
+        body = json.dumps(request).encode()
         # Builds that are repeated share a job, and one that failed is tried again the next day.
         key = hashlib.sha256(body + str(datetime.date.today()).encode()).hexdigest()
         headers = {"Content-Type": "application/json", "Idempotency-Key": key}
         try:
-            job = json.loads(self._ask("/v1/jobs", "application/json", body, **headers)[1])["id"]
+            job = json.loads(self._ask("/v1/jobs", ["application/json"], body, **headers)[1])["id"]
         except TuneHubError as error:
             logger.warning("What fell back was not submitted to TuneHub. %s", error)
         else:

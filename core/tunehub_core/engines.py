@@ -26,8 +26,6 @@ class EngineDescriptor:
     """Whether a log needs only an operator's best config, and not the best of each template."""
     cpu_only: bool = False
     """Whether it has nothing for a GPU, even in a user's own TVM."""
-    joins_builds: bool = False
-    """Whether `tunehub run` learns a build's workloads for it."""
     checks_imports: bool = False
     """Whether its workers build the records that users import."""
     on_boards: bool = False
@@ -60,7 +58,6 @@ ENGINES: dict[str, EngineDescriptor] = {
         managed_kinds=("cpu", "cuda", "rocm", "opencl"),
         uses_keys=True,
         bound_to_version=False,
-        joins_builds=True,
         checks_imports=True,
         on_boards=True,
     ),

@@ -205,15 +205,23 @@ subprocess.check_call([sys.executable, "-c", {BUILD + "build(40)"!r}],
     "arguments",
     [
         ["-I", "-c", "pass"],
-        *(["-c", script] for script in ["pass", RELAX, EXTRACTION, IMPORT, WRAPPER]),
+        *(["-c", script] for script in ["pass", EXTRACTION, IMPORT, WRAPPER]),
     ],
-    ids=["isolated", "idle", "relax", "extraction", "import", "wrapper"],
+    ids=["isolated", "idle", "extraction", "import", "wrapper"],
 )
 def test_a_command_with_no_build_to_see_fails_the_check(run, toolchain, arguments):
     done = run("--check", "--", toolchain().python, *arguments)
 
     assert done.returncode == 1
-    assert "No build with AutoTVM was seen" in done.stderr
+    assert "No build with Relax or AutoTVM was seen" in done.stderr
+
+
+def test_a_relax_build_in_another_release_is_left_alone_and_fails_the_check(run, toolchain):
+    done = run("--check", "--", toolchain().python, "-c", RELAX + "print('built')")
+
+    assert (done.returncode, done.stdout) == (1, "built\n")
+    assert "as TVM alone makes it" in done.stderr
+    assert "this is 0.19" in done.stderr
 
 
 def test_a_build_with_nothing_to_tune_passes_the_check(run, old_python):

@@ -1,10 +1,10 @@
 """`tunehub.apply`."""
 
 from contextlib import AbstractContextManager
+from typing import Any
 
 from tunehub._builds.source import LogSource
 from tunehub_apply.applying import apply_from
-from tunehub_apply.relay.dispatch import Workload
 from tunehub_apply.server import Server
 from tunehub_core.errors import InputError
 from tunehub_core.runtime.settings import Settings
@@ -20,7 +20,7 @@ def apply(
     strict: bool = False,
     server: str | None = None,
     token: str | None = None,
-) -> AbstractContextManager[list[Workload]]:
+) -> AbstractContextManager[list[Any]]:
     """As `tunehub_apply.apply`, but with no server it reads the local store."""
     if isinstance(target, str):
         parse_target(target)  # TVM aborts on some targets, and is terse about others.

@@ -16,6 +16,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tunehub_apply import channel
+from tunehub_apply.relax_builds import host
+from tunehub_apply.relax_builds.host import Supplies
 from tunehub_core.errors import InputError, TuneHubError
 
 _SOURCES = Path(channel.__file__).parent
@@ -23,8 +25,8 @@ _PASSED_ON = ("SIGINT", "SIGQUIT", "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2")
 _POLL_SECONDS = 0.02
 _OTHER_PLACES = ("/tmp", "/var/tmp", "/dev/shm")
 
-LogFor = Callable[[str, int], str]
-"""Gives the log for a target, as the build's TVM prints it, and for the build's thread count."""
+Supply = Callable[[str, str, int], Supplies]
+"""Is given an engine, a target as the build prints it, and the build's thread count."""
 
 
 @dataclass(frozen=True)
@@ -33,11 +35,12 @@ class Outcome:
     """As a shell gives it: 128 and the signal's number, if one ended the command."""
     interrupted: bool
     built: bool
-    """Whether the hook saw a build that uses AutoTVM."""
+    """Whether the hook saw a build."""
     fallbacks: str
-    """As build output, in the order in which the build named them."""
+    """AutoTVM's, as build output, in the order in which the build named them."""
     workloads: str
     """The same, with those that our log answered."""
+    relax_builds: list[host.Outcome]
 
 
 class _Listener(socketserver.UnixStreamServer):
@@ -45,9 +48,9 @@ class _Listener(socketserver.UnixStreamServer):
 
     request_queue_size = socket.SOMAXCONN
 
-    def __init__(self, folder: Path, log_for: LogFor) -> None:
+    def __init__(self, folder: Path, supply: Supply) -> None:
         super().__init__(str(folder / channel.SOCKET), _Handler)
-        self.folder, self.log_for = folder, log_for
+        self.folder, self.supply = folder, supply
         self.notes: dict[str, list[str]] = defaultdict(list)
 
 
@@ -59,7 +62,11 @@ class _Handler(socketserver.StreamRequestHandler):
             if (line := self.rfile.readline()).endswith(b"\n"):
                 subject, text, threads = json.loads(line)
                 if subject == channel.LOG:
-                    self.wfile.write(self.server.log_for(text, threads).encode())
+                    self.wfile.write(self.server.supply("autotvm", text, threads).log.encode())
+                elif subject == channel.SUPPLIES:
+                    engine, target = json.loads(text)
+                    supplies = self.server.supply(engine, target, threads)
+                    self.wfile.write(json.dumps(supplies).encode())
                 else:
                     self.server.notes[subject].append(text)
 
@@ -75,7 +82,7 @@ def _copy_hook(folder: Path) -> None:
     shutil.copy(_SOURCES / "sitecustomize.py", folder)
 
 
-def _set_up(log_for: LogFor, cleanup: contextlib.ExitStack) -> _Listener:
+def _set_up(supply: Supply, cleanup: contextlib.ExitStack) -> _Listener:
     """TMPDIR may be full, too long for a socket's path, or of no use on PYTHONPATH."""
     problems = []
     for place in (os.environ.get("TMPDIR"), *_OTHER_PLACES):
@@ -85,7 +92,7 @@ def _set_up(log_for: LogFor, cleanup: contextlib.ExitStack) -> _Listener:
             folder = Path(tempfile.mkdtemp(prefix="tunehub-", dir=place)).absolute()
             cleanup.callback(shutil.rmtree, folder, ignore_errors=True)
             _copy_hook(folder)
-            return cleanup.enter_context(_Listener(folder, log_for))
+            return cleanup.enter_context(_Listener(folder, supply))
         except OSError as error:
             problems.append(f"{place}: {error.strerror or error}")
     raise TuneHubError(
@@ -139,13 +146,15 @@ def _run_to_its_end(command: list[str], folder: Path) -> tuple[int, bool]:
     return status if status >= 0 else 128 - status, told_to_end
 
 
-def run(command: list[str], log_for: LogFor) -> Outcome:
+def run(command: list[str], supply: Supply) -> Outcome:
     """The command has our own streams."""
     with contextlib.ExitStack() as cleanup:
-        listener = _set_up(log_for, cleanup)
+        listener = _set_up(supply, cleanup)
         threading.Thread(target=listener.serve_forever, args=[_POLL_SECONDS], daemon=True).start()
         cleanup.callback(listener.shutdown)
         status, interrupted = _run_to_its_end(command, listener.folder)
     notes = listener.notes
     fallbacks, workloads = "".join(notes[channel.FALLBACK]), "".join(notes[channel.WORKLOAD])
-    return Outcome(status, interrupted, channel.BUILD in notes, fallbacks, workloads)
+    relax_builds = [host.Outcome(**json.loads(note)) for note in notes[channel.OUTCOME]]
+    built = channel.BUILD in notes or bool(relax_builds)
+    return Outcome(status, interrupted, built, fallbacks, workloads, relax_builds)

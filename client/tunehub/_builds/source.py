@@ -6,8 +6,9 @@ from tunehub._client import Client, _path
 from tunehub._private_server.imports import check_here
 from tunehub._private_server.server import ChildGaveUp
 from tunehub._private_server.stack import connect
-from tunehub_apply.records import count_unchecked
+from tunehub_apply.records import count_unchecked, log_in
 from tunehub_apply.server import PATIENCE_SECONDS
+from tunehub_core.engines import engine_named
 from tunehub_core.errors import ServerUnavailable
 from tunehub_core.runtime.settings import Settings
 from tunehub_core.targets import parse_target
@@ -24,12 +25,14 @@ def say_what_waits(client: Client, device: str) -> None:
         )
 
 
-def _ask(client: Client, target: str, device: str | None, threads: int) -> tuple[str | None, str]:
-    if device:
-        return device, client.device_log(device, target=target)
-    query = {"target": target, "threads": threads}
-    answer = client._connection.request("GET", _path("logs"), query=query)
-    return answer.headers.get("TuneHub-Device"), answer.text
+def _ask(
+    client: Client, engine: str, target: str, device: str | None, threads: int
+) -> tuple[str | None, str]:
+    path = _path("logs", device) if device else _path("logs")
+    query = {"engine": engine, "target": target, "threads": None if device else threads}
+    answer = client._connection.request("GET", path, query=query)
+    log = log_in(answer.content, answer.headers.get("content-type", ""))
+    return device or answer.headers.get("TuneHub-Device"), log
 
 
 class LogSource:
@@ -39,14 +42,16 @@ class LogSource:
         self._settings = settings
         self.address = settings.server or str(settings.data_dir.absolute())
 
-    def fetch(self, target: str, device: str | None, threads: int) -> tuple[str | None, str]:
+    def fetch(
+        self, engine: str, target: str, device: str | None, threads: int
+    ) -> tuple[str | None, str]:
         target = str(parse_target(target))
         try:
             with connect(self._settings, PATIENCE_SECONDS) as client:
-                device, log = _ask(client, target, device, threads)
-                if device and check_here(self._settings, client, device, count_unchecked(log) > 0):
-                    device, log = _ask(client, target, device, threads)
-                if device:
+                device, log = _ask(client, engine, target, device, threads)
+                if device and engine_named(engine).checks_imports:
+                    if check_here(self._settings, client, device, count_unchecked(log) > 0):
+                        log = _ask(client, engine, target, device, threads)[1]
                     say_what_waits(client, device)
                 return device, log
         except ChildGaveUp:

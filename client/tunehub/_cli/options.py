@@ -129,10 +129,11 @@ class Tuning:
             option = own[0].partition("=")[0]
             raise InputError(f"{option} has no effect with a server. Give it to `tunehub worker`.")
 
-    def request(self, threads: int | None, **workloads: object) -> JobRequest:
+    def request(self, threads: int | None, **fields: object) -> JobRequest:
+        """`fields` has the workloads, and whatever they decide in place of an option."""
         same = ("target", "device", "trials", "engine", "name", "priority", "again")
         chosen = {name: getattr(self, name) for name in same}
-        return job_request(threads=threads, time_limit=self.time, **chosen, **workloads)
+        return job_request(threads=threads, time_limit=self.time, **chosen | fields)
 
     def submitted(self, request: JobRequest, submit: Submit) -> AbstractContextManager[Submitted]:
         own = self.machine.as_options()

@@ -10,24 +10,25 @@ import typer
 
 from tunehub import _files
 from tunehub._builds import hooked
+from tunehub._builds.needs import needs_of
 from tunehub._builds.source import LogSource
 from tunehub._cli import options, report
 from tunehub._cli.console import print_json, stderr
 from tunehub._client import Client
 from tunehub_apply.records import SharedLog, shared_log
-from tunehub_core.build_output import read_build_output
+from tunehub_apply.relax_builds.host import Supplies
 from tunehub_core.engines import engine_named
 from tunehub_core.errors import InputError, TuneHubError
-from tunehub_core.messages import Job, NamedWorkload
+from tunehub_core.messages import Job
 from tunehub_core.targets import parse_target
 
 _CANCELLED = 130
 # As a worker words it when it refuses a template of which no config is right.
 _WRONG_IN_ANY_BUILD = "gives wrong results, tuned or not"
 _NO_BUILD = (
-    "No build with AutoTVM was seen, so no log was applied and nothing was checked. A build that "
-    "is up to date must be made to run again, and Relax does not use AutoTVM. TuneHub joins Python "
-    "3.8 or later, with no -E, -I or -S, if the command adds to PYTHONPATH and does not replace it."
+    "No build with Relax or AutoTVM was seen, so no log was applied and nothing was checked. A "
+    "build that is up to date must be made to run again. TuneHub joins Python 3.8 or later, with "
+    "no -E, -I or -S, if the command adds to PYTHONPATH and does not replace it."
 )
 
 
@@ -42,50 +43,59 @@ class _Build:
         self._settings, self._device = tuning.store.settings, tuning.device
         self._target = None if tuning.target is None else parse_target(tuning.target)
         self.threads = tuning.threads
-        self.logs: dict[str, SharedLog] = {}
-        self.outcome = hooked.run(command, self._log_for)
-        # TVM names an operator again in its new layout, and for each of its templates.
-        findings = map(NamedWorkload.of, read_build_output(self.outcome.fallbacks).findings)
-        self.fallbacks = {workload.label: workload.reason for workload in findings}
-        to_tune = self.outcome.workloads if tuning.again else self.outcome.fallbacks
-        reading = read_build_output(to_tune, self._target)
-        self.workloads = [NamedWorkload.of(finding) for finding in reading.findings]
+        self.logs: dict[tuple[str, str], SharedLog] = {}
+        """By their engine and target."""
+        self.outcome = hooked.run(command, self._supply)
+        needs = needs_of(self.outcome, self._target, tuning.again)
+        self.fallbacks, self.jobs = needs.fallbacks, needs.jobs
+        builds = self.outcome.relax_builds
+        self.problems = [*dict.fromkeys(text for each in builds for text in each.problems)]
+        self.remarks = [*dict.fromkeys(text for each in builds for text in each.remarks)]
+        self.was_wrong = any(each.was_wrong for each in builds)
 
-    def _log_for(self, printed: str, threads: int) -> str:
+    def _supply(self, engine: str, printed: str, threads: int) -> Supplies:
         self.threads = self.threads or threads
+        log = self._log_for(engine, printed, self.threads)
+        return Supplies(log, self.threads, str(self._settings.cache_dir.absolute()))
+
+    def _log_for(self, engine: str, printed: str, threads: int) -> str:
         try:
             target = str(self._target or parse_target(printed))
         except InputError as error:
             _say(f"There is no shared log for '{printed}'. {error}", "yellow")
             return ""
-        if target not in self.logs:
+        if (engine, target) not in self.logs:
             source, cache = LogSource(self._settings), self._settings.cache_dir
             try:
-                log = shared_log(source, cache, target, self._device, self.threads)
+                log = shared_log(source, cache, engine, target, self._device, threads)
             except TuneHubError as error:
                 _say(f"This build goes without the shared log. {error}", "yellow")
                 log = SharedLog(self._device, None, Path())
-            self.logs[target] = log
-        return self.logs[target].text or ""
+            self.logs[engine, target] = log
+        return self.logs[engine, target].text or ""
 
     @property
-    def used(self) -> dict[str, SharedLog]:
-        return {target: log for target, log in self.logs.items() if log.text}
+    def used(self) -> dict[tuple[str, str], SharedLog]:
+        return {which: log for which, log in self.logs.items() if log.text}
 
     @property
     def lacks_a_log(self) -> bool:
         return any(log.text is None for log in self.logs.values())
 
     def describe(self, after_tuning: bool = False) -> None:
-        for target, log in self.used.items():
+        for (_, target), log in self.used.items():
             records, device = (log.text or "").count("\n"), log.device or "the device"
             _say(f"For '{target}' the build had {records} records of {device}: {log.copy}")
+        for remark in self.remarks:
+            _say(remark)
+        for problem in self.problems:
+            _say(problem, "red" if self.was_wrong else "yellow")
         if self.fallbacks:
             still = "The build is not fully tuned. These operators still fell back:"
             _say(still if after_tuning else "These operators fell back:", "yellow")
             for label, reason in self.fallbacks.items():
                 stderr.print(f"    {label}: {reason}" if reason else f"    {label}")
-        elif self.outcome.status:
+        elif self.outcome.status or self.problems:
             return
         elif not self.outcome.built:
             still = "The second run built nothing, so the build is still untuned. Clean it first."
@@ -95,13 +105,16 @@ class _Build:
 
     @property
     def passes(self) -> bool:
-        return self.outcome.built and not (self.outcome.fallbacks or self.lacks_a_log)
+        untuned = self.outcome.fallbacks or self.fallbacks or self.problems
+        return self.outcome.built and not (untuned or self.lacks_a_log)
 
 
-def _tune(build: _Build, tuning: options.Tuning) -> Job | None:
+def _tune(fields: dict[str, object], threads: int | None, tuning: options.Tuning) -> Job | None:
     """The command's status is what counts, so a failure is only reported."""
+    if tuning.engine not in (None, fields["engine"]):
+        _say(f"This build takes only records of {fields['engine']}, so --engine is not used.")
     try:
-        request = tuning.request(build.threads, named_workloads=build.workloads)
+        request = tuning.request(threads, **fields)
         with tuning.submitted(request, Client._submit) as (client, job, keep_running):
             if not tuning.detach:
                 job = report.follow(client, job, keep_running)
@@ -126,8 +139,13 @@ def _write(build: _Build, output: Path) -> bool:
         why = "the shared log could not be had" if build.lacks_a_log else "no build succeeded"
         _say(f"{output} was not written, as {why}.", "red")
         return False
+    engines = {engine for engine, _ in build.used}
+    if len(engines) > 1 or any(engine_named(name).output == "database" for name in engines):
+        had = f"the build had records of {' and '.join(sorted(engines))}"
+        _say(f"{output} was not written, as {had}. Fetch them with `tunehub log pull`.", "red")
+        return False
     # A build that had no records gets an empty log, so that an earlier one does not pass for it.
-    logs = {target: log.text or "" for target, log in build.used.items()} or {"": ""}
+    logs = {target: log.text or "" for (_, target), log in build.used.items()} or {"": ""}
     for target, text in logs.items():
         path = output if len(logs) == 1 else _files.named_for(output, target)
         _files.write_log(path, text)
@@ -149,34 +167,31 @@ def run(
     json: options.Json = False,
 ) -> None:
     """Run a build with the shared log, tune what falls back, and run it again."""
-    if tuning.engine and not engine_named(tuning.engine).joins_builds:
-        raise InputError(
-            "A build does not name its workloads to that engine. Send the model instead: "
-            f"`tunehub tune model.onnx --engine {tuning.engine}`."
-        )
+    if tuning.engine:
+        engine_named(tuning.engine)
     if output:
         _files.check_writable(output)
 
     start = _place_in_input()
-    build, job = _Build(command, tuning), None
+    build, jobs = _Build(command, tuning), []
     build.describe()
-    outcome = build.outcome
-    tunable = None in build.fallbacks.values() or (tuning.again and outcome.workloads)
-    if tunable and not (check or outcome.status or outcome.interrupted):
-        if output:
-            _files.check_output(output, build.logs)  # The build may have written there.
-        job = _tune(build, tuning)
-    if job and job.state == "cancelled":
-        raise typer.Exit(_CANCELLED)
-    if job and job.resolved and not tuning.detach:
+    if build.jobs and not (check or build.outcome.status or build.outcome.interrupted):
+        if output:  # The build may have written there.
+            _files.check_output(output, {target for _, target in build.logs})
+        for fields in build.jobs:
+            if job := _tune(fields, build.threads, tuning):
+                if job.state == "cancelled":
+                    raise typer.Exit(_CANCELLED)
+                jobs.append(job)
+    if any(job.resolved for job in jobs) and not tuning.detach:
         _say("Running the command again.")
         if start is not None:
             os.lseek(0, start, os.SEEK_SET)
         build = _Build(command, tuning)
         build.describe(after_tuning=True)
 
-    status = build.outcome.status or int(check and not build.passes)
-    if job and any(_WRONG_IN_ANY_BUILD in (workload.reason or "") for workload in job.workloads):
+    status = build.outcome.status or int(build.was_wrong or (check and not build.passes))
+    if any(_WRONG_IN_ANY_BUILD in (w.reason or "") for job in jobs for w in job.workloads):
         _say("Do not use this build: TVM computes an operator wrongly, as the job says.", "red")
         status = status or 1
     if check and build.lacks_a_log:
@@ -184,6 +199,7 @@ def run(
     if output and not _write(build, output):
         status = status or 1
     if json:
-        logs = {target: log.copy for target, log in build.used.items()}
-        print_json({"status": status, "logs": logs, "fallbacks": [*build.fallbacks], "job": job})
+        logs = {target: log.copy for (_, target), log in build.used.items()}
+        found = {"logs": logs, "fallbacks": [*build.fallbacks], "problems": build.problems}
+        print_json({"status": status, **found, "job": jobs[0] if jobs else None, "jobs": jobs})
     raise typer.Exit(status)
