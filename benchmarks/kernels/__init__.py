@@ -1,0 +1,1 @@
+"""Times TuneHub's own kernels in whole networks."""
