@@ -6,12 +6,13 @@ from unittest import mock
 
 import numpy as np
 import tvm
+from tvm import relax, tirx
+
 from tunehub_apply.kernels import Cpu
 from tunehub_apply.kernels.code import Code
 from tunehub_apply.kernels.memory import Memory
 from tunehub_apply.kernels.sizes import expression
 from tunehub_apply.relax import optimize
-from tvm import relax, tirx
 
 HOST = tvm.target.Target({"kind": "llvm", "mcpu": tvm.target.codegen.llvm_get_system_cpu()})
 PLAIN = tvm.target.Target("llvm")

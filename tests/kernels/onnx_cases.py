@@ -17,11 +17,11 @@ import warnings
 import numpy as np
 import tvm
 from onnx.backend.test.case import model, node
-from tunehub_apply.relax import optimize
 from tvm import relax
 from tvm.relax.frontend.onnx import from_onnx
 
 from tests.kernels.guarded import HOST
+from tunehub_apply.relax import optimize
 
 
 def cases(modules):

@@ -3,10 +3,10 @@
 import math
 
 import numpy as np
-from tunehub_apply.kernels import canonical, kernels_for
 from tvm import relax, tirx
 
 from tests.kernels import guarded
+from tunehub_apply.kernels import canonical, kernels_for
 from tunehub_engines.operators import forms_of
 
 SIZES = [1, 2, 3, 5, 7, 8, 13, 16, 19, 24, 31, 32, 37, 53, 64, 67]

@@ -4,12 +4,12 @@ import math
 from unittest import mock
 
 import numpy as np
-from tunehub_apply.kernels import canonical
 from tvm import relax, tirx
 from tvm.relax import op
 
 from tests.kernels import guarded
 from tests.kernels.random_layers import SIZES, depthwise
+from tunehub_apply.kernels import canonical
 from tunehub_engines.operators import forms_of
 
 erf = np.vectorize(math.erf)

@@ -11,15 +11,15 @@ from unittest import TestCase, mock
 import numpy as np
 import tvm
 import tvm_ffi
-from tunehub_apply.kernels import Cpu, canonical, kernels_for, tile
-from tunehub_apply.kernels.memory import Argument
-from tunehub_apply.relax import channels_first, channels_last, one_layer, optimize
 from tvm import relax, te
 from tvm.relax import op
 from tvm.relax.frontend import nn
 
 from tests.kernels import guarded
 from tests.kernels.guarded import HOST
+from tunehub_apply.kernels import Cpu, canonical, kernels_for, tile
+from tunehub_apply.kernels.memory import Argument
+from tunehub_apply.relax import channels_first, channels_last, one_layer, optimize
 from tunehub_engines.operators import forms_of
 
 CPU = Cpu.of(HOST)
