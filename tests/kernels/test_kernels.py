@@ -91,7 +91,9 @@ def test_the_pipeline(run, scenario):
 
 
 def test_some_of_onnxs_own_models_give_its_outputs(run):
-    verdicts = json.loads(run("onnx_cases", "conv", "clip", "gemm", "instance_normalization"))
+    verdicts = json.loads(
+        run("onnx_cases", "conv", "clip", "gemm", "instance_normalization").splitlines()[-1]
+    )
 
     assert "DIFFERENT" not in verdicts.values(), verdicts
     assert collections.Counter(verdicts.values())["right"] >= 18, verdicts
@@ -100,7 +102,7 @@ def test_some_of_onnxs_own_models_give_its_outputs(run):
 @pytest.mark.slow
 @pytest.mark.timeout(3600)
 def test_all_of_onnxs_own_models_that_tvm_builds_give_the_same_outputs(run):
-    verdicts = json.loads(run("onnx_cases"))
+    verdicts = json.loads(run("onnx_cases").splitlines()[-1])
 
     assert [name for name, verdict in verdicts.items() if verdict == "DIFFERENT"] == []
     assert collections.Counter(verdicts.values())["right"] > 800

@@ -127,6 +127,7 @@ def publish(hub, device, version, knobs):
     sent = {
         "device": {"name": device, "kind": "cpu", "model": "none", "target": "llvm"},
         "tvm_version": version,
+        "template_version": 1,
         "task": task | {"templates": [template]},
         "records": [record],
         **dict.fromkeys(["fallback", "fallback_seconds", "note"]),
