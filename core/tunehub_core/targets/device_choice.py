@@ -6,6 +6,11 @@ from tunehub_core.targets import Target
 from tunehub_core.targets.devices import Device
 
 
+def processor_of(device: Device) -> tuple[str, str, str]:
+    """Equal for devices that differ only in their thread count."""
+    return device.kind, device.model, device.target
+
+
 def thread_gap(device: Device, threads: int | None) -> float:
     """How far the device's timings are from those of a program with so many threads."""
     if threads is None or device.kind != "cpu" or device.is_board:

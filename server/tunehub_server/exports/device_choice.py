@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from tunehub_core.logs.naming import device_named_by, model_of
 from tunehub_core.targets import Target, parse_target
-from tunehub_core.targets.device_choice import distance
+from tunehub_core.targets.device_choice import distance, processor_of
 from tunehub_core.targets.devices import Device
 from tunehub_core.trials import DEFAULT_ENGINE
 from tunehub_server.store import devices, summaries
@@ -44,9 +44,5 @@ def choose_devices(
     useful = [d for d in fitting if d.name in live or devices.has_log(db, d.name, engine)]
     ranked = sorted(useful or fitting, key=rank)
     # Another thread count's record is far better than none, so a new device starts with those.
-    alike = [d for d in ranked[1:] if d.threads and _processor(d) == _processor(ranked[0])]
+    alike = [d for d in ranked[1:] if d.threads and processor_of(d) == processor_of(ranked[0])]
     return [device.name for device in ranked[:1] + alike]
-
-
-def _processor(device: Device) -> tuple[str, str]:
-    return device.model, device.target

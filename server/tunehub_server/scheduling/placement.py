@@ -9,7 +9,7 @@ from tunehub_core.errors import InputError
 from tunehub_core.operators import Kernel, TemplateCall
 from tunehub_core.operators.backends import fits, why_unfit
 from tunehub_core.targets import Target, parse_target
-from tunehub_core.targets.device_choice import distance, thread_gap
+from tunehub_core.targets.device_choice import distance, processor_of, thread_gap
 from tunehub_core.targets.devices import board_options, is_for_a_board
 from tunehub_core.trials import DEFAULT_ENGINE
 from tunehub_server.scheduling import budget
@@ -35,10 +35,10 @@ def fitting(
     """Where work for the target may go, the best first. InputError if the user must choose."""
     places = _allowed(job, places)
     if target is None:
-        devices = [p.device for p in [p for p in places if live[p.queue]] or places]
+        offered = [p.device for p in [p for p in places if live[p.queue]] or places]
         # Threads choose only among the devices of one processor, as that also sets the target.
-        is_one = len({(device.kind, device.model, device.target) for device in devices}) == 1
-        gaps = {d.name: thread_gap(d, job.threads) if is_one else 0 for d in devices}
+        is_one = len(set(map(processor_of, offered))) == 1
+        gaps = {d.name: thread_gap(d, job.threads) if is_one else 0 for d in offered}
         names = sorted(name for name, gap in gaps.items() if gap == min(gaps.values()))
         if len(names) > 1:
             raise InputError(

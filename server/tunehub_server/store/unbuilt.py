@@ -6,6 +6,7 @@ been built are then served. For the other keys, records that fit their template'
 
 from typing import NamedTuple
 
+from tunehub_core.engines import IMPORT_ENGINE
 from tunehub_core.targets import parse_target
 from tunehub_core.targets.devices import Device, is_for_a_board
 from tunehub_server.store import devices, sql
@@ -37,7 +38,7 @@ def can_build(builder: Device, device: str, target: str) -> bool:
 
 
 def is_buildable(db: Db, device: str, target: str) -> bool:
-    builders = [devices.named(db, name) for name in devices.with_own_worker(db, "autotvm")]
+    builders = [devices.named(db, name) for name in devices.with_own_worker(db, IMPORT_ENGINE)]
     if any(can_build(builder, device, target) for builder in builders):
         return True
     # Any machine that runs a worker has an x86 CPU, so the first such worker is waited for.
